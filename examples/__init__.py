@@ -1,0 +1,1 @@
+"""The example experiment, which `trysquare init --example` copies."""

@@ -1,0 +1,1 @@
+"""Measure whether a change to a coding agent's set-up really helps."""

@@ -1,0 +1,109 @@
+"""What every agent offers: how to launch it, and how to read what it left."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+import msgspec
+from msgspec import Struct
+
+from trysquare.archive.records import Ending, Transcript, Usage
+from trysquare.sandbox.base import Place
+from trysquare.sandbox.processes import Outcome
+from trysquare.spec.model import Contents, Inputs
+
+LONGEST_LINE = 8_000_000
+
+
+class Request(Struct, frozen=True):
+    inputs: Inputs
+    contents: Contents
+    place: Place
+    """The tree, with rules and given files in it already, and an empty home to fill."""
+    inside: Place
+    """The same two folders, as the agent will see them."""
+    pinned: dict[str, Path] = {}
+    """The installed checkout of each pinned extension, by `repo@tag`."""
+    answer: tuple[str, ...] = ()
+    """For a judge: the metrics to give in a structured answer, with no other tool."""
+
+
+class Invocation(Struct, frozen=True):
+    """The prompt goes on stdin."""
+
+    argv: list[str]
+    env: dict[str, str] = {}
+    reads: list[Path] = []
+    """Paths of this machine that the sandbox must show."""
+    writes: list[Path] = []
+    secrets: dict[str, str] = {}
+    """Credentials within the agent's reach, by label. Their values are masked in the archive."""
+
+
+class Output(Struct, frozen=True):
+    """What an attempt left, however it ended. Reading must work from these files alone."""
+
+    inputs: Inputs
+    outcome: Outcome
+    stdout: Path
+    stderr: Path
+    home: Path
+    inside: Place
+
+
+class Reading(Struct):
+    ending: Ending
+    """What the output says by itself; `crashed` when it just stops. The harness accounts for timeouts,
+    the stream limit, interruptions and runs without tokens."""
+    detail: str = ""
+    usage: Usage | None = None
+    transcript: Transcript = msgspec.field(default_factory=Transcript)
+    model: str | None = None
+    """The model that answered, where the agent tells."""
+    thinking: str | None = None
+    sessions: list[Path] = []
+    """The agent's own session files, to archive."""
+    answer: dict[str, Any] | None = None
+    """A judge's `{"metrics": {...}, "reasons": {...}}`."""
+
+
+class Agent(Protocol):
+    program: str | None
+    """Its name on PATH; it answers `--version`."""
+    rules_files: tuple[str, ...]
+    """The rules files that it looks for in the tree, the one that it prefers first."""
+
+    def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
+        """Refuse whatever this agent would ignore or alter. Writes nothing and launches nothing."""
+
+    def prepare(self, request: Request) -> Invocation: ...
+
+    def read(self, output: Output) -> Reading: ...
+
+
+def json_lines(path: Path) -> Iterator[dict[str, Any]]:
+    """The JSON objects of a stream, in bounded memory. Any other line is passed over."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        rest, overlong = b"", False
+        while True:
+            block = file.read(1 << 20)
+            if overlong:
+                _, newline, block_end = block.partition(b"\n")
+                if block and not newline:
+                    continue
+                rest, overlong, data = b"", False, block_end
+            else:
+                data = rest + block
+            whole, _, rest = data.rpartition(b"\n") if block else (data, b"", b"")
+            overlong = len(rest) > LONGEST_LINE
+            # Searching first keeps a gigabyte of chatter from being split into lines.
+            for line in whole.split(b"\n") if b"{" in whole else ():
+                if line.lstrip().startswith(b"{"):
+                    try:
+                        yield msgspec.json.decode(line.decode(errors="replace"))
+                    except (msgspec.DecodeError, RecursionError):
+                        continue
+            if not block:
+                return

@@ -1,0 +1,1 @@
+"""The one owner of every path and record under the output folder."""

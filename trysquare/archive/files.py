@@ -1,0 +1,53 @@
+"""Reading and writing one record."""
+
+import os
+import threading
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from trysquare.archive.records import FORMAT, Record
+from trysquare.errors import Refusal
+
+R = TypeVar("R", bound=Record)
+
+
+def write(path: Path, data: bytes, *, durable: bool = False) -> None:
+    """All or nothing. `durable` also survives a power cut, for what cannot be made again for free."""
+    draft = path.with_name(f".{path.name}.{threading.get_native_id()}")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+def write_record(path: Path, record: Record, *, durable: bool = False) -> None:
+    write(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n", durable=durable)
+
+
+def read_record(path: Path | str, kind: type[R]) -> R | None:
+    """None only when there is no such file: a damaged record must not pass for an unpaid run."""
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs more than this read
+            data = file.readall()
+    except FileNotFoundError:
+        return None
+    try:
+        version = msgspec.json.decode(data, type=Record).format
+        if version > FORMAT:
+            raise Refusal(
+                f"{path} has format {version}, and this trysquare reads up to {FORMAT}. Upgrade trysquare."
+            )
+        return msgspec.json.decode(data, type=kind)
+    except msgspec.DecodeError as error:
+        raise Refusal(
+            f"{path} is damaged ({error}). Restore it from a copy, or move it out of the archive "
+            "to have that step done again."
+        ) from None

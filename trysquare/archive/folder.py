@@ -1,0 +1,177 @@
+"""One matrix's folder."""
+
+import fcntl
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from trysquare.archive.entry import Entry, subfolders
+from trysquare.archive.files import read_record, write, write_record
+from trysquare.archive.names import slugs
+from trysquare.archive.records import MatrixState, Row
+from trysquare.errors import Refusal
+from trysquare.spec.model import Contents, Experiment, Inputs, Run, digest
+
+_RUN_ID = re.compile(r"[0-9a-f]{16}")
+# So that a committed archive comes back whole and byte for byte, whatever the repository's own rules.
+_GIT_FILES = {".gitattributes": b"* -text\n", ".gitignore": b"!*\n.lock\n"}
+
+
+class Archive:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.measures_file = folder / "measures.json"
+        self.state_file = folder / "state.json"
+        self.pages = folder / "pages"
+        self._runs = folder / "runs"
+        self._inputs = folder / "inputs"
+        self._superseded = folder / "superseded"
+
+    @classmethod
+    def of(cls, experiment: Experiment, out: Path) -> "Archive":
+        return cls(out / experiment.folder_name)
+
+    def synthesis(self, suffix: str, reference: str | None = None) -> Path:
+        """`reference` names the cell for a report beside the main one."""
+        tag = f"_ref-{slugs([reference])[reference]}" if reference else ""
+        return self.folder / f"synthesis{tag}{suffix}"
+
+    @property
+    def measures_only(self) -> bool:
+        """Published measures without the runs behind them, which nothing may write over."""
+        if not self.measures_file.exists() or self._runs.exists():
+            return False
+        return not self.state_file.exists() or bool(self.read_rows())
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        """Every run that was ever launched, by id."""
+        self.read_state()  # A newer format is refused before anything is made of its layout.
+        return {entry.run.id: entry for entry in _scan(str(self._runs))}
+
+    def reread(self) -> None:
+        self.__dict__.pop("entries", None)
+
+    def cell_folders(self, cells: Iterable[str]) -> dict[str, str]:
+        """The folder name of each of these cells and of each archived one."""
+        one_each = {entry.run.cell: entry for entry in self.entries.values()}
+        filed = {cell: entry.folder.parent for cell, entry in one_each.items()}
+        settled = {cell: folder.name for cell, folder in filed.items() if folder != self._runs}
+        return slugs([*cells, *sorted(filed)], settled)
+
+    def run_folder(self, run: Run, cell_folder: str | None) -> str:
+        return f"{self._runs}/{cell_folder}/{run.id}" if cell_folder else f"{self._runs}/{run.id}"
+
+    def superseded(self) -> list[Entry]:
+        return [entry for batch in subfolders(str(self._superseded)) for entry in _scan(batch)]
+
+    def supersede(self, entries: list[Entry]) -> None:
+        taken = {Path(path).name for path in subfolders(str(self._superseded))}
+        batch = next(str(number) for number in range(1, len(taken) + 2) if str(number) not in taken)
+        for entry in entries:
+            entry.move(self._superseded / batch / entry.folder.relative_to(self._runs))
+            del self.entries[entry.run.id]
+        self.drop_empty_cell_folders()
+
+    def drop_empty_cell_folders(self) -> None:
+        for path in subfolders(str(self._runs)):
+            if not any(Path(path).iterdir()):
+                Path(path).rmdir()
+
+    def smaller_matrices(self) -> list["Archive"]:
+        """The same experiment at fewer repetitions, largest first."""
+        stem, _, count = self.folder.name.rpartition("_n")
+        names = (Path(path).name.rpartition("_n") for path in subfolders(str(self.folder.parent)))
+        counts = [int(n) for other, _, n in names if other == stem and n.isdecimal() and int(n) < int(count)]
+        return [Archive(self.folder.with_name(f"{stem}_n{n}")) for n in sorted(counts, reverse=True)]
+
+    def keep_inputs(self, inputs: Inputs, contents: Contents) -> None:
+        """Archive the files behind the digests, so that a run can be rebuilt without its scenario."""
+        self._inputs.mkdir(exist_ok=True)
+        for key in inputs.digests():
+            if not (self._inputs / key).exists():
+                write(self._inputs / key, contents[key], durable=True)
+
+    def recall_inputs(self, inputs: Inputs, contents: Contents) -> None:
+        for key in inputs.digests():
+            if key not in contents.data:
+                path = self._inputs / key
+                if not path.is_file() or digest(data := path.read_bytes()) != key:
+                    raise Refusal(f"{path} is missing or was edited. Restore it from a copy.")
+                contents.add(data)
+
+    def keep_hypothesis(self, text: str) -> None:
+        write(self.folder / "hypothesis.md", text.encode())
+
+    def read_rows(self) -> list[Row]:
+        try:
+            return msgspec.json.decode(self.measures_file.read_text("utf-8-sig"), type=list[Row])
+        except FileNotFoundError:
+            raise Refusal(f"{self.folder} has no measures.json. Run or render the scenario first.") from None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise Refusal(f"{self.measures_file} is not an array of measured runs: {error}.") from None
+
+    def write_rows(self, rows: Iterable[Row]) -> None:
+        lines = b",\n".join(msgspec.json.encode(row) for row in rows)
+        write(self.measures_file, b"[\n" + lines + b"\n]\n")
+
+    def read_state(self) -> MatrixState | None:
+        return read_record(self.state_file, MatrixState) if self._runs.exists() else None
+
+    def write_state(self, state: MatrixState) -> None:
+        write_record(self.state_file, state)
+
+    def drop_reports(self) -> None:
+        """Before any record changes: an old report must never look current."""
+        for path in self.folder.glob("synthesis*"):
+            if path.suffix in {".md", ".html", ".json"}:
+                path.unlink()
+        shutil.rmtree(self.pages, ignore_errors=True)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the archive if need be, and be its only writer. The kernel frees a dead holder's lock."""
+        self._runs.mkdir(parents=True, exist_ok=True)
+        with (self.folder / ".lock").open("a") as file:
+            # `is_locked` holds the lock for an instant, which must not turn a launch away.
+            if not any(_try_lock(file.fileno(), fcntl.LOCK_EX, wait) for wait in (0, 0.05, 0.2)):
+                raise Refusal(
+                    f"{self.folder} is in use by another trysquare. Wait for it to end; "
+                    "`trysquare status` shows how far it is."
+                )
+            for name, data in _GIT_FILES.items():
+                if not (self.folder / name).exists():
+                    write(self.folder / name, data)
+            yield
+
+    def is_locked(self) -> bool:
+        try:
+            with (self.folder / ".lock").open() as file:
+                return not _try_lock(file.fileno(), fcntl.LOCK_SH, 0)
+        except FileNotFoundError:
+            return False
+
+
+def _try_lock(descriptor: int, kind: int, wait: float) -> bool:
+    time.sleep(wait)
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _scan(runs: str) -> Iterator[Entry]:
+    """Runs lie in their cell's folder, or straight under `runs` when a form must not show the cell."""
+    for path in subfolders(runs):
+        if _RUN_ID.fullmatch(path.rpartition(os.sep)[2]) and (entry := Entry.read(path)):
+            yield entry
+        else:
+            yield from filter(None, map(Entry.read, subfolders(path)))

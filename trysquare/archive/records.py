@@ -1,0 +1,198 @@
+"""What the archive holds. Changing what a field means needs a new FORMAT and a migration."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from trysquare.spec.model import Digest, Inputs, Load, Run
+
+FORMAT = 1
+
+Ending = Literal[
+    "finished",
+    "timeout",
+    "limit",
+    "no_tokens",
+    "provider_error",
+    "crashed",
+    "setup_failed",
+    "mismatch",
+    "interrupted",
+]
+RESULTS: frozenset[Ending] = frozenset({"finished", "timeout", "limit"})
+"""The endings that are scored, and never launched again."""
+State = Literal["valid", "validator_failed", "unscored", "empty", "missing"]
+
+
+class Record(Struct, kw_only=True):
+    format: int = FORMAT
+
+
+class Usage(Struct, frozen=True, rename="camel"):
+    """One meaning for every agent: `input` leaves cached tokens out, `output` includes reasoning."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    turns: int | None = None
+    retries: int = 0
+    cost: float | None = None
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt + self.output
+
+
+def total(usages: Iterable[Usage | None]) -> Usage | None:
+    """The sum of what was reported; a figure that nothing reported stays None."""
+    known = [usage for usage in usages if usage]
+    sums: dict[str, Any] = {}
+    for field in Usage.__struct_fields__:
+        if values := [value for usage in known if (value := getattr(usage, field)) is not None]:
+            sums[field] = sum(values)
+    return Usage(**sums) if known else None
+
+
+class Event(Struct, omit_defaults=True):
+    """One entry of a transcript, the same for every agent."""
+
+    kind: Literal["user", "assistant", "reasoning", "tool", "error"]
+    text: str = ""
+    """For a tool call, its result."""
+    name: str = ""
+    arguments: dict[str, Any] = {}
+    failed: bool = False
+    writes: list[str] = []
+    """The files that a tool call wrote, relative to the tree."""
+    usage: Usage | None = None
+
+
+class Transcript(Record):
+    events: list[Event] = []
+    response: str = ""
+    feedback: str = ""
+    skills_expanded: list[str] = []
+
+
+class Attempt(Record):
+    """One launch of the agent. Written as `interrupted` before it starts, so none goes uncounted."""
+
+    run: Run
+    number: int
+    ending: Ending = "interrupted"
+    detail: str = ""
+    usage: Usage | None = None
+    duration: float = 0
+    scratch: str | None = None
+    """Until the attempt is concluded: the name of its folder in the workdir."""
+
+
+class Change(Struct, frozen=True, omit_defaults=True):
+    path: str
+    lines: int = 0
+    """Added plus removed; 0 for a binary file."""
+    raw_path: bytes | None = None
+    """Only for a name that is not UTF-8."""
+
+
+class Result(Record):
+    """run.json: its presence means that the run is paid for."""
+
+    run: Run
+    ending: Ending
+    detail: str
+    usage: Usage | None
+    duration: float
+    attempts: int
+    patch: Digest
+    changes: list[Change]
+    carried_from: str | None = None
+
+
+class Conditions(Struct, frozen=True):
+    """What a run ran under, beside its inputs."""
+
+    commit: str
+    agent: str
+    version: str
+    isolation: str
+    concurrency: int
+    timeout: int | float
+
+
+class Configuration(Record):
+    conditions: Conditions
+    inputs: Inputs
+    model_answered: str | None = None
+    thinking_answered: str | None = None
+
+
+class Score(Record):
+    """One validator's answer on one run. An unjudged metric is None, with its reason."""
+
+    fingerprint: Digest
+    metrics: dict[str, Any] = {}
+    reasons: dict[str, str] = {}
+    error: str | None = None
+    usage: Usage | None = None
+    """What a judge has spent on this run, failed calls included."""
+
+
+class Row(Struct, kw_only=True):
+    """One line of measures.json. Published rows may lack any field that has a default."""
+
+    id: str = ""
+    cell: str
+    task: str | None = None
+    repetition: int = 0
+    usage: Usage | None = None
+    duration: float | None = None
+    metrics: dict[str, Any] = {}
+    reasons: dict[str, Any] = {}
+    state: State = "valid"
+    ending: Ending | None = None
+    detail: str = ""
+    attempts: int = 1
+
+
+class Measures(Struct, kw_only=True):
+    """All that a report says about an archive."""
+
+    rows: list[Row]
+    """Every archived run and every declared one, launched or not, in the order of measures.json."""
+    complete: bool
+    stale: list[str] = []
+    """Archived cells that the scenario no longer declares. Their runs are among the rows."""
+    stale_tasks: list[str] = []
+    failed_attempts: list[Attempt] = []
+    conditions: dict[str, Conditions] = {}
+    """By run id."""
+    judge_usage: Usage | None = None
+    superseded: int = 0
+    """Runs that `--overwrite` set aside."""
+    carried: int = 0
+    """Runs that `--extend` copied from a smaller matrix."""
+
+
+class RunState(Struct, omit_defaults=True):
+    cell: str
+    repetition: int
+    state: State
+    attempts: int
+    task: str | None = None
+
+
+class MatrixState(Record):
+    """state.json."""
+
+    load: Load
+    overrides: dict[str, int | float]
+    repetitions: int
+    complete: bool
+    runs: dict[str, RunState]

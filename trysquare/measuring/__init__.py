@@ -1,0 +1,1 @@
+"""The paid half: what to launch, when, and one attempt from request to record."""

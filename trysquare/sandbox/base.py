@@ -1,0 +1,75 @@
+"""What every sandbox offers."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from trysquare.sandbox.processes import Command
+
+_REPOSITORY_VARIABLES = {
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_WORK_TREE",
+}
+
+
+class Place(Struct, frozen=True):
+    """The two folders that a command may write."""
+
+    tree: Path
+    home: Path
+
+
+INSIDE = Place(Path("/workspace"), Path("/home/agent"))
+"""The same for every run, so that a path which `setup` recorded holds in each copy of the tree."""
+
+
+class Job(Struct, frozen=True):
+    argv: Sequence[str]
+    place: Place
+    env: dict[str, str] = {}
+    """Added to PATH, HOME and the locale. Nothing else of ours passes."""
+    reads: Sequence[Path] = ()
+    """Further paths to show, at the same place as outside."""
+    writes: Sequence[Path] = ()
+    trusted: bool = False
+    """The user's own `setup`, before any agent has run: it keeps the user's files and variables."""
+
+
+class Sandbox(Protocol):
+    def problem(self) -> str | None:
+        """Why it cannot work on this machine."""
+
+    def inside(self, place: Place) -> Place:
+        """Where a command finds these folders."""
+
+    def has_program(self, name: str) -> bool: ...
+
+    def wrap(self, job: Job) -> Command: ...
+
+
+def user_environment() -> dict[str, str]:
+    """Ours, less what would point git at another repository, as it does when a git hook started us."""
+    return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+
+
+def host_environment(job: Job, home: Path) -> dict[str, str]:
+    """The variables of a job that runs this machine's own programs."""
+    if job.trusted:
+        return user_environment() | job.env
+    env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(home), "LANG": "C.UTF-8"}
+    # rustup looks for its toolchains under HOME, which is now another folder.
+    if (rustup := rustup_home()).is_dir():
+        env["RUSTUP_HOME"] = str(rustup)
+    return env | job.env
+
+
+def rustup_home() -> Path:
+    return Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")

@@ -1,0 +1,94 @@
+"""bubblewrap: a private file system and process tree, and the machine's own network."""
+
+import shutil
+import subprocess
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from trysquare.sandbox.base import INSIDE, Job, Place, host_environment
+from trysquare.sandbox.processes import Command
+from trysquare.sandbox.toolchains import SYSTEM, toolchains
+
+_NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--die-with-parent")
+# Root inside the sandbox still owns these.
+_SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private")
+
+
+class Bubblewrap:
+    def __init__(self, shown: Sequence[Path], hidden: Sequence[Path]) -> None:
+        """`hidden` paths stay out of sight even when they lie inside the system or a toolchain."""
+        self._shown = shown
+        self._hidden = {path.resolve() for path in (*hidden, Path.home(), *map(Path, _SYSTEM_SECRETS))}
+        self._program = shutil.which("bwrap")
+
+    def problem(self) -> str | None:
+        if not self._program:
+            return "the bwrap program is not installed (Linux only; the package is called bubblewrap)"
+        probe = subprocess.run([*self._confined, "true"], capture_output=True, text=True, check=False)
+        return f"bwrap cannot start here ({probe.stderr.strip()})" if probe.returncode else None
+
+    def inside(self, place: Place) -> Place:
+        return INSIDE
+
+    def has_program(self, name: str) -> bool:
+        return shutil.which(name) is not None
+
+    def wrap(self, job: Job) -> Command:
+        argv = [*(self._open if job.trusted else self._confined)]
+        for flag, paths in (("--ro-bind", job.reads), ("--bind", job.writes)):
+            for path in () if job.trusted else _outermost(paths):
+                if flag == "--bind" or not self._is_visible(path):
+                    argv += [flag, str(path), str(path)]
+        argv += ["--bind", str(job.place.tree), str(INSIDE.tree), "--chdir", str(INSIDE.tree)]
+        if not job.trusted:
+            argv += ["--bind", str(job.place.home), str(INSIDE.home)]
+        # Variables travel in bwrap's environment: as arguments, any user could read them with ps.
+        return Command([*argv, "--", *job.argv], Path("/"), host_environment(job, INSIDE.home))
+
+    @cached_property
+    def _mounts(self) -> dict[Path, bool]:
+        """Whether each path is shown or hidden, outer ones first, without those that change nothing."""
+        resolver = Path("/etc/resolv.conf").resolve()
+        wanted = dict.fromkeys((*SYSTEM, resolver, *toolchains()), True)
+        wanted |= dict.fromkeys(self._hidden - {Path("/")}, False) | dict.fromkeys(self._shown, True)
+        mounts: dict[Path, bool] = {}
+        for path in sorted(wanted):
+            if path.exists() and wanted[path] != _state(path, mounts):
+                mounts[path] = wanted[path]
+        return mounts
+
+    def _is_visible(self, path: Path) -> bool:
+        return _state(path, self._mounts)
+
+    @cached_property
+    def _confined(self) -> list[str]:
+        argv = [str(self._program), *_NAMESPACES, "--unshare-user", "--cap-drop", "ALL"]
+        argv += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"]
+        for path, shown in self._mounts.items():
+            if path in SYSTEM and path.is_symlink():
+                argv += ["--symlink", str(path.readlink()), str(path)]
+            elif shown:
+                argv += ["--ro-bind", str(path), str(path)]
+            else:
+                argv += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
+        return argv
+
+    @cached_property
+    def _open(self) -> list[str]:
+        """The whole machine, folder by folder, which leaves room to mount the tree at its fixed place."""
+        argv = [str(self._program), *_NAMESPACES, "--proc", "/proc"]
+        for path in sorted(set(Path("/").iterdir()) - {Path("/proc"), INSIDE.tree}):
+            if path.is_symlink():
+                argv += ["--symlink", str(path.readlink()), str(path)]
+            elif path.is_dir():
+                argv += ["--dev-bind", str(path), str(path)]
+        return argv
+
+
+def _state(path: Path, mounts: dict[Path, bool]) -> bool:
+    return next((mounts[outer] for outer in (path, *path.parents) if outer in mounts), False)
+
+
+def _outermost(paths: Sequence[Path]) -> list[Path]:
+    return sorted(path for path in set(paths) if not set(path.parents) & set(paths))

@@ -1,0 +1,183 @@
+"""A small process that runs commands, one at a time, and leaves none of their descendants alive.
+
+It is a process of its own so that it still cleans up after the harness is killed, and so that the
+orphans it adopts all belong to one command. It runs as a script and imports little, to start fast.
+"""
+
+import marshal
+import os
+import select
+import signal
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+GRACE = 2.0
+PR_SET_CHILD_SUBREAPER = 36
+_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Child:
+    """A running command, whose output is copied to files up to a limit."""
+
+    def __init__(self, order: "dict[str, Any]", wakeup: int) -> None:
+        self.wakeup = wakeup
+        self.room: int = order["limit"]
+        self.code: int | None = None
+        self.files: dict[int, int] = {}
+        self.fault = ""
+        ends = []
+        for name in ("stdout", "stderr"):
+            reader, writer = os.pipe()
+            self.files[reader] = os.open(f"{order['logs']}/{name}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+            ends.append(writer)
+        try:
+            os.chdir(order["cwd"])
+            self.pid = spawn(order["argv"], order["env"], order["stdin"], ends)
+        except OSError:
+            self.close()
+            raise
+        finally:
+            for writer in ends:
+                os.close(writer)
+
+    def watch(self, seconds: float, lifeline: int | None = None) -> str:
+        deadline = time.monotonic() + seconds
+        while True:
+            watched = [*self.files, self.wakeup] + ([lifeline] if lifeline else [])
+            ready = select.select(watched, [], [], max(0, deadline - time.monotonic()))[0]
+            if self.wakeup in ready:
+                os.read(self.wakeup, 4096)
+            for reader in self.files.keys() & ready:
+                self.copy(reader)
+            self.reap()
+            if self.code is not None:
+                return "exited"
+            if lifeline and (lifeline in ready or self.fault):
+                return "interrupted"
+            if lifeline and self.room < 0:
+                return "limit"
+            if time.monotonic() >= deadline:
+                return "timeout"
+
+    def copy(self, reader: int) -> None:
+        data = os.read(reader, 1 << 20)
+        if not data:
+            os.close(reader)
+            os.close(self.files.pop(reader))
+            return
+        kept = data[: max(0, self.room)]
+        self.room -= len(data)
+        try:
+            while kept:
+                kept = kept[os.write(self.files[reader], kept) :]
+        except OSError as error:
+            self.fault = str(error.errno)
+
+    def reap(self) -> bool:
+        """Whether any child is left. Orphans become our children, so none left means no descendant."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self.pid:
+                    self.code = os.waitstatus_to_exitcode(ended[1])
+        except ChildProcessError:
+            return False
+        return True
+
+    def end(self) -> None:
+        if self.code is None:
+            send(-self.pid, signal.SIGTERM)
+            self.watch(GRACE)
+        send(-self.pid, signal.SIGKILL)
+        while self.reap():
+            for pid in children():
+                send(pid, signal.SIGKILL)
+            time.sleep(0.001)
+        while self.room >= 0 and (ready := select.select(list(self.files), [], [], 0)[0]):
+            self.copy(ready[0])
+        self.close()
+
+    def close(self) -> None:
+        for reader, file in self.files.items():
+            os.close(reader)
+            os.close(file)
+
+
+def spawn(argv: list[str], env: dict[str, str], stdin: str, outputs: list[int]) -> int:
+    os.environ["PATH"] = env.get("PATH", os.defpath)  # posix_spawnp searches ours, not the child's.
+    actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0)]
+    actions += [(os.POSIX_SPAWN_DUP2, end, number) for number, end in enumerate(outputs, 1)]
+    return os.posix_spawnp(argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=_SIGNALS)
+
+
+def send(pid: int, number: int) -> None:
+    try:  # noqa: SIM105 - contextlib is slow to import
+        os.kill(pid, number)
+    except (ProcessLookupError, PermissionError):
+        pass
+
+
+def children() -> list[int]:
+    found = []
+    for name in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else []):  # noqa: PTH208
+        try:
+            with open(f"/proc/{name}/stat", "rb") as file:  # noqa: PTH123
+                if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                    found.append(int(name))
+        except (OSError, IndexError):
+            continue
+    return found
+
+
+def carry_out(order: "dict[str, Any]", wakeup: int, lifeline: int) -> str:
+    """Returns `how code seconds`; for `unstarted` and `unrecorded` the code is an errno."""
+    start = time.monotonic()
+    try:
+        child = Child(order, wakeup)
+    except OSError as error:
+        return f"unstarted {error.errno} 0"
+    how = child.watch(order["timeout"], lifeline)
+    seconds = time.monotonic() - start
+    child.end()
+    if order["cleanup"] and how != "exited":
+        quiet = os.open(os.devnull, os.O_WRONLY)
+        os.waitpid(spawn(order["cleanup"], order["env"], os.devnull, [quiet, quiet]), 0)
+        os.close(quiet)
+    if child.fault:
+        return f"unrecorded {child.fault} {seconds}"
+    return f"{'limit' if child.room < 0 else how} {child.code} {seconds}"
+
+
+def serve(lifeline: int, *held: int) -> None:
+    for descriptor in (lifeline, *held):
+        os.set_inheritable(descriptor, False)
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    wakeup, alarm = os.pipe()
+    os.set_blocking(alarm, False)
+    signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+    # A signal sent to every process at once must leave us to clean up; the lifeline says when.
+    for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    try:
+        while True:
+            order = marshal.load(sys.stdin.buffer)
+            outcome = carry_out(order, wakeup, lifeline).encode() + b"\n"
+            try:
+                # On disk too: if the harness has just died, its next launch reads how this ended.
+                with open(f"{order['logs']}/outcome", "wb") as file:  # noqa: PTH123
+                    file.write(outcome)
+            except OSError:
+                pass
+            os.write(1, outcome)
+    except (EOFError, BrokenPipeError):
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    serve(*map(int, sys.argv[1:]))

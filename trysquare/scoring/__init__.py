@@ -1,0 +1,1 @@
+"""From archived patches to metrics."""

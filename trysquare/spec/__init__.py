@@ -1,0 +1,1 @@
+"""The user's files, read and checked into one frozen Experiment."""

@@ -1,0 +1,1 @@
+"""From a repository to a private tree, and from that tree to a patch."""
