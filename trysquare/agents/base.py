@@ -1,6 +1,8 @@
 """What every agent offers: how to launch it, and how to read what it left."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -100,10 +102,18 @@ def json_lines(path: Path) -> Iterator[dict[str, Any]]:
             overlong = len(rest) > LONGEST_LINE
             # Searching first keeps a gigabyte of chatter from being split into lines.
             for line in whole.split(b"\n") if b"{" in whole else ():
-                if line.lstrip().startswith(b"{"):
-                    try:
-                        yield msgspec.json.decode(line.decode(errors="replace"))
-                    except (msgspec.DecodeError, RecursionError):
-                        continue
+                if line.lstrip().startswith(b"{") and (found := _decode(line)) is not None:
+                    yield found
             if not block:
                 return
+
+
+def _decode(line: bytes) -> dict[str, Any] | None:
+    text = line.decode(errors="replace")
+    with suppress(msgspec.DecodeError, RecursionError):
+        return msgspec.json.decode(text, type=dict[str, Any])
+    # NaN, or half a surrogate pair from a cut string, must not make an earlier line pass for the last.
+    with suppress(ValueError, RecursionError):
+        whole = json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace")
+        return dict(json.loads(whole))
+    return None

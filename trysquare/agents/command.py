@@ -1,0 +1,124 @@
+"""Any program as an agent: the prompt on stdin, and a last line of JSON that reports the run."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from trysquare.agents.base import Invocation, Output, Reading, Request, json_lines
+from trysquare.archive.records import Event, Transcript, Usage
+from trysquare.errors import Refusal
+from trysquare.sandbox.processes import tail
+from trysquare.sandbox.programs import locate
+from trysquare.spec.model import Contents, Inputs
+
+_PLACEHOLDER = re.compile(r"\{(provider|model|thinking|system)\}")
+_EXAMPLE = '{"usage": {"input": 1200, "output": 80}, "response": "..."}'
+_LONGEST_RESPONSE = 100_000
+
+Count = Annotated[int, Meta(ge=0, le=10**15)]
+
+
+class _Figures(Struct, rename="camel"):
+    input: Count = 0
+    cache_read: Count = 0
+    cache_write: Count = 0
+    output: Count = 0
+    turns: Count | None = None
+    retries: Count = 0
+    cost: Annotated[float, Meta(ge=0, le=1e15)] | None = None
+
+
+class _Report(Struct):
+    usage: _Figures
+    response: str | None = None
+
+
+class CommandAgent:
+    program: str | None = None
+    rules_files: tuple[str, ...] = ("AGENTS.md",)
+
+    def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
+        if inputs.command is None:
+            raise Refusal('cli = "command" needs a program to run. Add, for example: command = "./agent.sh"')
+        if inputs.system and not any("{system}" in word for word in inputs.command.words):
+            raise Refusal(
+                "`system` would not reach the program. Add {system} to `command`: "
+                "it becomes the path of a file that holds the system prompt."
+            )
+        if kinds := [brick.kind for brick in inputs.bricks if brick.kind != "files"]:
+            raise Refusal(
+                f'cli = "command" cannot take a brick of kind "{kinds[0]}". '
+                'Give the program its files with kind = "files", or choose another cli.'
+            )
+
+    def prepare(self, request: Request) -> Invocation:
+        inputs, home = request.inputs, request.place.home
+        assert inputs.command
+        # Empty in a cell without `system`, so that one command serves the whole matrix.
+        system = Path(".system-prompt")
+        (home / system).write_bytes(request.contents[inputs.system] if inputs.system else b"")
+        values = {
+            "provider": inputs.provider,
+            "model": inputs.model,
+            "thinking": inputs.thinking,
+            "system": str(request.inside.home / system),
+        }
+        first, *arguments = inputs.command.words
+        filled = [_PLACEHOLDER.sub(lambda match: values[match[1]], word) for word in arguments]
+        program = msgspec.structs.replace(inputs.command, words=(first, *filled))
+        argv, reads = locate(program, request.contents, home / ".program")
+        return Invocation(argv, reads=reads)
+
+    def read(self, output: Output) -> Reading:
+        reading = _from_report(output.stdout) if output.inputs.usage else _from_text(output.stdout)
+        if reading.ending != "provider_error" and not output.outcome.ok:
+            reading.ending = "crashed"
+            reading.detail = f"the program {output.outcome}. {tail(output.stderr, 500)}".strip()
+        if response := reading.transcript.response:
+            reading.transcript.events.append(Event("assistant", response, usage=reading.usage))
+        return reading
+
+
+def _from_text(stdout: Path) -> Reading:
+    answer = None
+    for line in json_lines(stdout):
+        answer = _answer(line) or answer
+    return Reading("finished", transcript=Transcript(response=tail(stdout, _LONGEST_RESPONSE)), answer=answer)
+
+
+def _from_report(stdout: Path) -> Reading:
+    last: dict[str, Any] | None = None
+    answer = None
+    for line in json_lines(stdout):
+        last = line if "usage" in line else last
+        answer = _answer(line) or answer
+    if last is None:
+        return Reading(
+            "no_tokens",
+            f"the program reported no usage. Have it print a last line such as {_EXAMPLE}, "
+            "or set [agent] usage = false",
+        )
+    error = str(last.get("error") or "")
+    try:
+        report = msgspec.convert(last, _Report)
+    except msgspec.ValidationError as fault:
+        if error:
+            return Reading("provider_error", error)
+        return Reading("crashed", f"the program's report is malformed: {fault}. Print it as {_EXAMPLE}")
+    return Reading(
+        "provider_error" if error else "finished",
+        error,
+        Usage(**msgspec.structs.asdict(report.usage)),
+        Transcript(response=report.response or ""),
+        answer=answer,
+    )
+
+
+def _answer(line: dict[str, Any]) -> dict[str, Any] | None:
+    if not isinstance(line.get("metrics"), dict):
+        return None
+    reasons = line.get("reasons")
+    return {"metrics": line["metrics"], "reasons": reasons if isinstance(reasons, dict) else {}}
