@@ -1,0 +1,48 @@
+"""The synthesis. Importing this is cheap: pandas, numpy and jinja2 load only when one is written."""
+
+from trysquare.archive.folder import Archive
+from trysquare.archive.records import Measures
+from trysquare.errors import Refusal
+from trysquare.report import stamp
+from trysquare.report.text import plain
+from trysquare.spec.model import Experiment
+
+
+def write(
+    experiment: Experiment,
+    measures: Measures,
+    archive: Archive,
+    *,
+    reference: str | None = None,
+    pages: bool = False,
+) -> None:
+    """`reference` writes a report against that cell beside the main one; `pages` adds a page per run."""
+    from trysquare.report.render import render
+
+    render(experiment, measures, archive, reference, pages)
+
+
+def is_current(
+    experiment: Experiment,
+    measures: Measures,
+    archive: Archive,
+    *,
+    reference: str | None = None,
+    pages: bool = False,
+) -> bool:
+    written = stamp.read(archive, reference)
+    if not written or not all(archive.synthesis(suffix, reference).exists() for suffix in (".md", ".html")):
+        return False
+    inputs = stamp.inputs(experiment, measures)
+    if (written.inputs, written.reference) != (inputs, reference or experiment.verdict.reference):
+        return False
+    return stamp.has_pages(archive, measures, inputs) if written.pages else not pages
+
+
+def summary(archive: Archive, reference: str | None = None) -> str:
+    """The gap table and the finding of the written report, for a terminal."""
+    if not (written := stamp.read(archive, reference)):
+        raise Refusal(
+            f"{archive.synthesis('.json', reference)} is missing or damaged. Run `trysquare render`."
+        )
+    return "\n".join(map(plain, written.summary))

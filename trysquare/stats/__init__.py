@@ -1,0 +1,1 @@
+"""Pure and seeded: frames and arrays in, gaps out."""

@@ -1,0 +1,78 @@
+"""Numbers as they are printed."""
+
+import math
+from collections.abc import Iterable
+
+from trysquare.archive.records import Usage
+from trysquare.stats.gaps import Gap
+from trysquare.stats.levels import Score
+
+
+def fixed(value: float, places: int, sign: str = "") -> str:
+    # Rounded first, so that 12.500000000000002 goes to the even side like the half that it is.
+    text = f"{round(value, places + 9) + 0.0:{sign if value else ''},.{places}f}"
+    return text.replace(",", " ")
+
+
+def decimals(values: Iterable[float], whole: bool = False) -> int:
+    """For a column: three digits, and more until different values read differently."""
+    distinct = {float(f"{value:.12g}") for value in values}
+    sizes = [abs(value) for value in distinct if value]
+    if not sizes:
+        return 0
+    places = 0 if whole and min(sizes) >= 1 else max(0, 2 - math.floor(math.log10(min(sizes))))
+    while not whole and places < 12 and len({round(value, places) for value in distinct}) < len(distinct):
+        places += 1
+    while places and all(round(value, places - 1) == round(value, places) for value in distinct):
+        places -= 1
+    return places
+
+
+def number(value: float, whole: bool = False, sign: str = "") -> str:
+    return fixed(value, decimals([value], whole), sign)
+
+
+def score_text(score: Score | None, places: int | None = None) -> str:
+    if not score:
+        return "n/a"
+    if score.passed is not None:
+        return f"{score.passed}/{score.n}"
+    return number(score.value) if places is None else fixed(score.value, places)
+
+
+def difference(value: float, kind: str, whole: bool = False) -> str:
+    """Without its unit. One that is not nothing never reads as nothing."""
+    if kind == "ratio":
+        return "\u00d7" + fixed(value, max(2, min(6, _first_digit(value - 1)), _first_digit(value) + 1))
+    if kind == "rate":
+        return fixed(100 * value, _first_digit(100 * value), "+")
+    return number(value, whole, "+")
+
+
+def gap_text(gap: Gap, whole: bool = False) -> str:
+    return difference(gap.gap, gap.kind, whole) + (" pts" if gap.kind == "rate" else "")
+
+
+def interval_text(gap: Gap, whole: bool = False) -> str:
+    return " to ".join(difference(bound, gap.kind, whole) for bound in (gap.low, gap.high))
+
+
+def mark(gap: Gap) -> str:
+    return "*" if gap.established else "o"
+
+
+def chance(p: float) -> str:
+    """Rounded up, so that one above 0.05 does not read as 0.05."""
+    return "<0.001" if p < 0.001 else f"{math.ceil(round(p * 1000, 6)) / 1000:.3f}"
+
+
+def spend(usage: Usage | None) -> str:
+    if not usage:
+        return "not reported"
+    price = f", cost {number(usage.cost)}" if usage.cost else ""
+    return f"{number(usage.prompt)} tokens in, {number(usage.output)} out{price}"
+
+
+def _first_digit(value: float) -> int:
+    """The decimal place of the first digit that is not zero."""
+    return max(0, -math.floor(round(math.log10(abs(value)), 9))) if value else 0

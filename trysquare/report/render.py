@@ -1,0 +1,93 @@
+"""Writing the synthesis: Markdown, HTML, and last the JSON that says what they were made from."""
+
+import shutil
+
+import msgspec
+
+from trysquare.archive.files import write
+from trysquare.archive.folder import Archive
+from trysquare.archive.records import FORMAT, Measures
+from trysquare.report import method, pictures, stamp, tables, why
+from trysquare.report.analysis import Analysis
+from trysquare.report.caveats import caveats
+from trysquare.report.finding import finding
+from trysquare.report.pages import link, write_pages
+from trysquare.report.templating import fill
+from trysquare.report.text import paragraphs, quoted
+from trysquare.spec.model import Experiment
+
+
+def render(
+    experiment: Experiment, measures: Measures, archive: Archive, reference: str | None, pages: bool
+) -> None:
+    analysis = Analysis(experiment, measures, reference)
+    # Until the JSON is back, nothing here passes for current.
+    archive.synthesis(".json", reference).unlink(missing_ok=True)
+    inputs = stamp.inputs(experiment, measures)
+    if stamp.has_pages(archive, measures, inputs):
+        pages = True
+    elif pages:
+        write_pages(experiment.title, measures, archive, inputs)
+    else:
+        shutil.rmtree(archive.pages, ignore_errors=True)
+
+    links = _links(measures, archive, pages)
+    found, weaknesses, setup = finding(analysis), caveats(analysis), method.setup(analysis)
+    shown = (tables.scores, tables.costs, tables.gaps, tables.intervals, tables.factors, tables.tasks)
+    built = {table.__name__: table(analysis) for table in (*shown, tables.task_gaps, tables.endings)}
+    shared = {
+        "title": experiment.title,
+        "extent": method.extent(analysis),
+        "hypothesis": paragraphs(experiment.hypothesis),
+        "reference": analysis.verdict.reference,
+        "finding": found,
+        "caveats": weaknesses,
+        "tables": built,
+        "legends": method.legends(analysis),
+        "reasons": why.reasons(analysis, links),
+        "setup": setup,
+        "descriptions": {name: c.description for name, c in experiment.cells.items() if c.description},
+    }
+    drawn = {
+        "forests": pictures.forests(analysis, analysis.gaps),
+        "factor_forests": pictures.forests(analysis, analysis.factors),
+        "strips": pictures.strips(analysis),
+        "scatter": pictures.scatter(analysis),
+        "bars": pictures.task_grid(analysis),
+        "pages": why.runs(analysis, links) if pages else {},
+    }
+    record = {
+        "format": FORMAT,
+        "title": experiment.title,
+        "complete": measures.complete,
+        "criterion": analysis.verdict.criterion,
+        "reference": analysis.verdict.reference,
+        "draws": analysis.verdict.draws,
+        "seed": analysis.verdict.seed,
+        "finding": found,
+        "caveats": weaknesses,
+        **{part: getattr(analysis, part) for part in ("gaps", "factors", "task_gaps", "scores", "costs")},
+        "task_scores": analysis.task_scores,
+        "setup": setup,
+        "summary": [*_terminal_tables(analysis, built), *found, *(f"! {line}" for line in weaknesses)],
+        "pages": pages,
+        "inputs": inputs,
+    }
+    write(archive.synthesis(".md", reference), fill("synthesis.md", **shared))
+    write(archive.synthesis(".html", reference), fill("synthesis.html", **shared, **drawn))
+    write(archive.synthesis(".json", reference), msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+
+
+def _links(measures: Measures, archive: Archive, pages: bool) -> list[str | None]:
+    """For each row: its page, or else its patch."""
+    if pages:
+        return [name and f"{archive.pages.name}/{name}" for name in stamp.page_names(measures)]
+    entries = (archive.entries.get(row.id) for row in measures.rows)
+    return [link(entry.patch, archive.folder) if entry and entry.result else None for entry in entries]
+
+
+def _terminal_tables(analysis: Analysis, built: dict[str, tables.Table]) -> list[str]:
+    if built["gaps"]:
+        caption = f"Gaps to {quoted(analysis.verdict.reference)} (* established, o inconclusive)"
+        return [caption, *built["gaps"].lines(), ""]
+    return ["Scores", *built["scores"].lines(), ""] if built["scores"] else []

@@ -1,0 +1,61 @@
+"""What a written report was made from, so that an unchanged one is not made again."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from trysquare.archive.folder import Archive
+from trysquare.archive.records import Measures
+from trysquare.spec.model import Digest, Experiment, digest
+
+PAGES_STAMP = ".inputs"
+
+
+class Stamp(msgspec.Struct):
+    """The part of synthesis.json that is read back."""
+
+    inputs: Digest
+    reference: str
+    pages: bool
+    summary: list[str]
+
+
+def read(archive: Archive, reference: str | None) -> Stamp | None:
+    try:
+        return msgspec.json.decode(archive.synthesis(".json", reference).read_bytes(), type=Stamp)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+
+
+def inputs(experiment: Experiment, measures: Measures) -> Digest:
+    e = experiment
+    texts = (e.name, e.title, e.hypothesis, e.overrides, e.metrics, e.verdict)
+    # Lists, because the order shows in the tables and a digest sorts keys.
+    design = (list(e.cells.values()), list(e.axes.items()), list(e.tasks))
+    return digest([_code(), texts, design, measures])
+
+
+def page_names(measures: Measures) -> list[str | None]:
+    """For each row. A published row's id may be anything, so only an archived run's names a file."""
+    return [
+        None if row.state == "missing" else f"{row.id if row.id in measures.conditions else line}.html"
+        for line, row in enumerate(measures.rows, 1)
+    ]
+
+
+def has_pages(archive: Archive, measures: Measures, made_from: Digest) -> bool:
+    try:
+        if (archive.pages / PAGES_STAMP).read_bytes() != made_from.encode():
+            return False
+    except FileNotFoundError:
+        return False
+    return set(os.listdir(archive.pages)).issuperset(filter(None, page_names(measures)))  # noqa: PTH208
+
+
+@cache
+def _code() -> Digest:
+    here = Path(__file__).parent
+    files = [*here.glob("*.py"), *here.glob("templates/*.*"), *here.with_name("stats").glob("*.py")]
+    return digest(b"".join(path.read_bytes() for path in sorted(files)))

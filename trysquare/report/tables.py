@@ -1,0 +1,156 @@
+"""The report's tables as text, the same in Markdown, HTML and a terminal."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from trysquare.archive.records import Attempt, total
+from trysquare.report import figures
+from trysquare.report.analysis import Analysis
+from trysquare.report.text import plain, width
+from trysquare.stats.gaps import Gap
+
+
+class Table(NamedTuple):
+    head: list[str]
+    rows: list[list[str]]
+    labels: int = 1
+    """How many of the first columns are words, and so read from the left."""
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
+
+    def lines(self) -> list[str]:
+        """Aligned for a terminal."""
+        rows = [list(map(plain, row)) for row in (self.head, *self.rows)]
+        widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+
+        def padded(text: str, column: int) -> str:
+            padding = " " * (widths[column] - width(text))
+            return text + padding if column < self.labels else padding + text
+
+        return ["  ".join(padded(text, column) for column, text in enumerate(row)).rstrip() for row in rows]
+
+
+def scores(analysis: Analysis) -> Table:
+    found = {(score.cell, score.metric): score for score in analysis.scores}
+    names = [measure.name for measure in analysis.sample.metrics.values()]
+    places = {name: figures.decimals(s.value for s in analysis.scores if s.metric == name) for name in names}
+
+    def entry(cell: str, name: str) -> str:
+        score = found.get((cell, name))
+        count = f" (n={score.n})" if score and score.passed is None else ""
+        return figures.score_text(score, places[name]) + count
+
+    rows = [[cell, *(entry(cell, name) for name in names)] for cell in analysis.sample.cells]
+    return Table(["cell", *names], rows if names else [])
+
+
+def costs(analysis: Analysis) -> Table:
+    found = {(cost.cell, cost.measure): cost for cost in analysis.costs}
+    places = {
+        measure.name: figures.decimals(medians, measure.whole)
+        for measure in analysis.sample.costs
+        if (medians := [cost.median for cost in analysis.costs if cost.measure == measure.name])
+    }
+
+    def entry(cell: str, name: str) -> str:
+        if not (cost := found.get((cell, name))):
+            return "n/a"
+        median, low, high = (
+            figures.fixed(value, places[name]) for value in (cost.median, cost.low, cost.high)
+        )
+        count = f" (n={cost.n})" if cost.n != analysis.sample.kept.size(cell) else ""
+        return f"{median} ({low} to {high}){count}"
+
+    rows = [
+        [cell, str(analysis.sample.kept.size(cell)), *(entry(cell, name) for name in places)]
+        for cell in analysis.sample.cells
+    ]
+    return Table(["cell", "n", *places], rows)
+
+
+def gaps(analysis: Analysis) -> Table:
+    cells = [(cell,) for cell in analysis.others] if analysis.gaps else []
+    return _gap_table(analysis, ["cell"], analysis.gaps, cells)
+
+
+def task_gaps(analysis: Analysis) -> Table:
+    return _gap_table(analysis, ["task", "cell"], analysis.task_gaps)
+
+
+def factors(analysis: Analysis) -> Table:
+    return _gap_table(analysis, ["axis", "value"], analysis.factors)
+
+
+def intervals(analysis: Analysis) -> Table:
+    rows = [
+        [
+            gap.cell,
+            gap.measure,
+            marked(analysis, gap),
+            figures.interval_text(gap, gap.measure in analysis.whole),
+            figures.chance(gap.p),
+        ]
+        for gap in analysis.gaps
+    ]
+    return Table(["cell", "measure", "gap", "95% interval", "p"], rows, 2)
+
+
+def tasks(analysis: Analysis) -> Table:
+    found = {(score.task, score.cell): score for score in analysis.task_scores}
+    places = figures.decimals(score.value for score in analysis.task_scores)
+    cells = analysis.sample.cells
+    rows = [
+        [task, *(figures.score_text(found.get((task, cell)), places) for cell in cells)]
+        for task in analysis.sample.tasks
+    ]
+    return Table(["task", *cells], rows if found else [])
+
+
+def endings(analysis: Analysis) -> Table:
+    counts = {
+        cell: Counter(row.ending or ("missing" if row.state == "missing" else "not recorded") for row in rows)
+        for cell, rows in analysis.rows.items()
+    }
+    names = sorted({name for count in counts.values() for name in count}, key=lambda n: (n != "finished", n))
+    failed: dict[str, list[Attempt]] = defaultdict(list)
+    for attempt in analysis.measures.failed_attempts:
+        failed[attempt.run.cell].append(attempt)
+
+    def failures(attempts: list[Attempt]) -> list[str]:
+        kinds = ", ".join(f"{n} {ending}" for ending, n in Counter(a.ending for a in attempts).most_common())
+        return [kinds, figures.spend(total(a.usage for a in attempts))] if attempts else ["0", ""]
+
+    rows = [
+        [
+            cell,
+            *(str(counts[cell][name]) for name in names),
+            str(sum(row.usage.retries for row in runs if row.usage)),
+            *(failures(failed[cell]) if analysis.measures.failed_attempts else []),
+        ]
+        for cell, runs in analysis.rows.items()
+    ]
+    extra = ["failed attempts", "their spend"] if analysis.measures.failed_attempts else []
+    return Table(["cell", *names, "retries", *extra], rows)
+
+
+def marked(analysis: Analysis, gap: Gap) -> str:
+    return f"{figures.gap_text(gap, gap.measure in analysis.whole)} {figures.mark(gap)}"
+
+
+def labels(gap: Gap) -> tuple[str, ...]:
+    return (*filter(None, (gap.task, gap.axis)), gap.cell)
+
+
+def _gap_table(
+    analysis: Analysis, head: list[str], found: list[Gap], lines: Sequence[tuple[str, ...]] = ()
+) -> Table:
+    entries = {(labels(gap), gap.measure): marked(analysis, gap) for gap in found}
+    present = {gap.measure for gap in found}
+    names = [m.name for m in (*analysis.sample.costs, *analysis.sample.outcomes) if m.name in present]
+    rows = [
+        [*line, *(entries.get((line, name), "n/a") for name in names)]
+        for line in lines or dict.fromkeys(map(labels, found))
+    ]
+    return Table([*head, *names], rows, len(head))

@@ -1,0 +1,29 @@
+"""The templates, with escaping on for everything that they print."""
+
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from trysquare.report import text
+
+
+def fill(template: str, **values: object) -> bytes:
+    page = _environment(html=template.endswith(".html")).get_template(template).render(values)
+    return text.printable(page).encode()
+
+
+@cache
+def _environment(html: bool) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=html,
+        finalize=None if html else text.markdown,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    environment.filters["counted"] = text.counted
+    return environment

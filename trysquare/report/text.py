@@ -1,0 +1,63 @@
+"""Users' and agents' text stays text: in a terminal, in Markdown and in a sentence."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+# Control characters, lone surrogates, what XML forbids, and what reorders the text around it.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_MARKUP = re.compile(
+    r"""[\\`\[\]|~$\#]
+    | (?<!\s)\* | \*(?!\s|$)      # A star between spaces is already literal, and so is
+    | (?<![^\W_])_ | _(?![^\W_])  # an underscore within a word.
+    | ^[-+=](?=[-=\s]|$) | (?<=^\d)[.)](?=\s) | (?<=^\d\d)[.)](?=\s)
+    | :(?=//) | (?<=www)\.""",
+    re.VERBOSE,
+)
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def plain(text: str) -> str:
+    """On one line."""
+    return re.sub("[\n\t]", " ", printable(text))
+
+
+def markdown(text: object) -> str:
+    return _MARKUP.sub(r"\\\g<0>", plain(str(text)).strip()).translate(_ENTITIES)
+
+
+def width(text: str) -> int:
+    """In a terminal's columns."""
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def quoted(name: str) -> str:
+    return f"“{name}”"
+
+
+def listed(items: Iterable[str], most: int = 6) -> str:
+    items = list(items)
+    if len(items) > most:
+        items[most - 1 :] = [f"{len(items) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def paragraphs(text: str) -> list[tuple[bool, str]]:
+    """A Markdown file's blocks as plain text, each with whether it is a heading."""
+    spaced = re.sub(r"(?m)^(#+ .*)$", r"\n\1\n", printable(text))
+    blocks = (" ".join(block.split()) for block in re.split(r"\n\s*\n|\n(?=\s*(?:[-*+]|\d+\.) )", spaced))
+    return [(bool(re.match("#+ ", block)), re.sub("^#+ ", "", block)) for block in blocks if block]

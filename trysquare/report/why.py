@@ -1,0 +1,67 @@
+"""Why runs failed: each cell's reasons, grouped and counted."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from trysquare.archive.records import Row
+from trysquare.report.analysis import Analysis
+from trysquare.report.text import shortened
+
+# What differs between two tellings of one failure: times, addresses and temporary folders.
+_INCIDENTAL = re.compile(r"\b\d+(\.\d+)? ?m?s\b|0x[0-9a-f]+|/tmp/\S+")
+
+
+class Reason(NamedTuple):
+    subject: str
+    text: str
+    runs: list[tuple[str, str | None]]
+    """Each run's label and link."""
+
+
+def reasons(analysis: Analysis, links: Sequence[str | None]) -> dict[str, list[Reason]]:
+    """By cell, commonest first. `links` has one entry for each row."""
+    groups: dict[str, dict[tuple[str, str], Reason]] = {cell: {} for cell in analysis.sample.cells}
+    bad = _bad_values(analysis)
+    for row, link in zip(analysis.measures.rows, links, strict=True):
+        for subject, text in _failures(row, bad):
+            key = (subject, _INCIDENTAL.sub("", text))
+            reason = groups[row.cell].setdefault(key, Reason(subject, shortened(text.strip(), 400), []))
+            reason.runs.append((label(row), link))
+    return {
+        cell: sorted(found.values(), key=lambda r: -len(r.runs)) for cell, found in groups.items() if found
+    }
+
+
+def runs(analysis: Analysis, links: Sequence[str | None]) -> dict[str, list[tuple[str, str | None]]]:
+    """Every run that has a link, by cell."""
+    found: dict[str, list[tuple[str, str | None]]] = {cell: [] for cell in analysis.sample.cells}
+    for row, link in zip(analysis.measures.rows, links, strict=True):
+        if link:
+            found[row.cell].append((label(row), link))
+    return found
+
+
+def label(row: Row) -> str:
+    return f"{row.task or ''} #{row.repetition}".strip()
+
+
+def _bad_values(analysis: Analysis) -> dict[str, bool]:
+    """The value that is a failure, for each boolean metric."""
+    verdict = analysis.verdict
+    bad = {metric: False for metric, measure in analysis.sample.metrics.items() if measure.kind == "rate"}
+    if verdict.better == "lower" and verdict.criterion in bad:
+        bad[verdict.criterion] = True
+    return bad
+
+
+def _failures(row: Row, bad: dict[str, bool]) -> Iterator[tuple[str, str]]:
+    if row.state == "validator_failed":
+        yield "a validator failed", row.detail
+    elif row.ending not in (None, "finished"):
+        yield f"ended with {row.ending}", row.detail
+    if row.state == "valid":
+        for metric, value in row.metrics.items():
+            if value is None or value is bad.get(metric):
+                outcome = "unjudged" if value is None else str(value).lower()
+                yield f"{metric} is {outcome}", str(row.reasons.get(metric) or "")
