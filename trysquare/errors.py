@@ -16,3 +16,16 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     if near := difflib.get_close_matches(word.lower(), by_lower, n=1):
         return f"Did you mean {by_lower[near[0]]!r}?"
     return f"Known: {', '.join(map(repr, names[:30]))}." if names else "None is declared."
+
+
+def explain(error: Exception) -> str:
+    """Anything but a refusal or the system's own error is our fault, and keeps its traceback."""
+    if isinstance(error, Refusal):
+        return str(error)
+    if isinstance(error, OSError):
+        where = f" ({error.filename})" if error.filename else ""
+        cause = f"{error.strerror or error}{where}"
+        return f"Stopped by a system error: {cause}. Mend that and run again; finished runs are kept."
+    import traceback
+
+    return "".join(traceback.format_exception(error))

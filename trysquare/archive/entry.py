@@ -5,7 +5,9 @@ import shutil
 from functools import cached_property
 from pathlib import Path
 
-from trysquare.archive.files import read_record, write_record
+from msgspec.structs import replace
+
+from trysquare.archive.files import copy_files, read_record, write_record
 from trysquare.archive.records import Attempt, Configuration, Result, Score, Transcript
 from trysquare.errors import Refusal
 from trysquare.spec.model import Run
@@ -43,6 +45,10 @@ class Entry:
     @property
     def session(self) -> Path:
         return self.folder / "session"
+
+    @property
+    def response(self) -> Path:
+        return self.session / "response.txt"
 
     @property
     def validation(self) -> Path:
@@ -86,8 +92,14 @@ class Entry:
             self._scores[validator] = read_record(self.score_file(validator), Score)
         return self._scores[validator]
 
-    def save_score(self, validator: str, score: Score, *, durable: bool = False) -> None:
+    def save_score(self, validator: str, score: Score, *, output: str = "", durable: bool = False) -> None:
+        """`output` is what a failed validator printed."""
         self.validation.mkdir(exist_ok=True)
+        log = self.validation / f"{validator}.log"
+        if output:
+            log.write_bytes(output.encode())
+        else:
+            log.unlink(missing_ok=True)
         write_record(Path(self.score_file(validator)), score, durable=durable)
         self._scores[validator] = score
 
@@ -98,14 +110,30 @@ class Entry:
         write_record(folder / "attempt.json", attempt, durable=attempt.scratch is None)
         self.failures = [*earlier, attempt]
 
-    def save_result(self, result: Result, configuration: Configuration) -> None:
-        """Call once the patch and the session are in place."""
+    def save_failure(self, attempt: Attempt, files: Path) -> None:
+        copy_files(files, self.attempt_folder(attempt.number))
+        self.save_attempt(attempt)
+
+    def save_result(self, result: Result, configuration: Configuration, files: Path) -> None:
+        """`files` holds the patch and the session. The record goes last: it says that they are whole."""
+        copy_files(files, self.folder)
         write_record(self.folder / "configuration.json", configuration, durable=True)
         write_record(Path(self.result_file), result, durable=True)
         self.failures = self.failures[: result.attempts - 1]
         self.configuration, self.result = configuration, result
         own = self.attempt_folder(result.attempts)
         shutil.rmtree(own if self.failures else own.parent, ignore_errors=True)
+
+    def copy_of(self, other: "Entry", origin: str) -> None:
+        """Become a copy of a finished run of the matrix named `origin`."""
+        assert other.result
+        draft = self.folder.with_name(f".{self.folder.name}")
+        shutil.rmtree(draft, ignore_errors=True)
+        copy_files(other.folder, draft)
+        result = replace(other.result, carried_from=other.result.carried_from or origin)
+        write_record(draft / "run.json", result)
+        draft.rename(self.folder)
+        self.result, self.failures, self._scores = result, other.failures, {}
 
     def move(self, folder: Path) -> None:
         folder.parent.mkdir(parents=True, exist_ok=True)

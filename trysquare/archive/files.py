@@ -1,6 +1,8 @@
 """Reading and writing one record."""
 
+import hashlib
 import os
+import shutil
 import threading
 from pathlib import Path
 from typing import TypeVar
@@ -26,6 +28,24 @@ def write(path: Path, data: bytes, *, durable: bool = False) -> None:
     except OSError:
         draft.unlink(missing_ok=True)
         raise
+
+
+def copy_files(source: Path, destination: Path) -> None:
+    destination.mkdir(parents=True, exist_ok=True)
+    for path in source.iterdir():
+        if path.is_dir():
+            copy_files(path, destination / path.name)
+            continue
+        with path.open("rb") as original, (destination / path.name).open("wb") as copy:
+            shutil.copyfileobj(original, copy)
+            if path.suffix == ".patch":
+                copy.flush()
+                os.fsync(copy.fileno())
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_record(path: Path, record: Record, *, durable: bool = False) -> None:

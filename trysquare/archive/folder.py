@@ -26,7 +26,7 @@ _GIT_FILES = {".gitattributes": b"* -text\n", ".gitignore": b"!*\n.lock\n"}
 
 class Archive:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder = folder = Path(os.path.abspath(folder))  # noqa: PTH100 - also folds `..`
         self.measures_file = folder / "measures.json"
         self.state_file = folder / "state.json"
         self.pages = folder / "pages"
@@ -38,10 +38,20 @@ class Archive:
     def of(cls, experiment: Experiment, out: Path) -> "Archive":
         return cls(out / experiment.folder_name)
 
+    @classmethod
+    def around(cls, folder: Path) -> "Archive | None":
+        """The archive that `folder` is, or lies in."""
+        candidates = (cls(path) for path in (folder, *folder.resolve().parents[:3]))
+        return next((c for c in candidates if c.state_file.exists() or c.measures_file.exists()), None)
+
     def synthesis(self, suffix: str, reference: str | None = None) -> Path:
         """`reference` names the cell for a report beside the main one."""
         tag = f"_ref-{slugs([reference])[reference]}" if reference else ""
         return self.folder / f"synthesis{tag}{suffix}"
+
+    @property
+    def exists(self) -> bool:
+        return self._runs.exists()
 
     @property
     def measures_only(self) -> bool:
@@ -58,6 +68,11 @@ class Archive:
 
     def reread(self) -> None:
         self.__dict__.pop("entries", None)
+
+    def cells(self) -> set[str]:
+        if self.measures_only:
+            return {row.cell for row in self.read_rows()}
+        return {entry.run.cell for entry in self.entries.values()}
 
     def cell_folders(self, cells: Iterable[str]) -> dict[str, str]:
         """The folder name of each of these cells and of each archived one."""

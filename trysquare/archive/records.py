@@ -90,7 +90,7 @@ class Attempt(Record):
     usage: Usage | None = None
     duration: float = 0
     scratch: str | None = None
-    """Until the attempt is concluded: the name of its folder in the workdir."""
+    """Until the attempt is concluded: the key of its folder in the workdir."""
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
@@ -170,6 +170,7 @@ class Measures(Struct, kw_only=True):
     stale: list[str] = []
     """Archived cells that the scenario no longer declares. Their runs are among the rows."""
     stale_tasks: list[str] = []
+    """Archived tasks that the scenario no longer declares. Nothing can score them, so they have no rows."""
     failed_attempts: list[Attempt] = []
     conditions: dict[str, Conditions] = {}
     """By run id."""
@@ -194,5 +195,6 @@ class MatrixState(Record):
     load: Load
     overrides: dict[str, int | float]
     repetitions: int
+    validators: list[str]
     complete: bool
     runs: dict[str, RunState]

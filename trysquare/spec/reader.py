@@ -14,7 +14,7 @@ _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 _OPERATOR = re.compile(r"&&|\|\||[<>]+|[|;&`]|\$\(")
 
 
-class Explicit(Table):
+class Explicit(Table, frozen=True):
     file: str | None = None
     text: str | None = None
 

@@ -88,7 +88,7 @@ def _fault(data: object, kind: Any, path: tuple[str, ...]) -> str | None:
         return None
     here = f"[{'.'.join(path)}]" if path else "the file"
     for option in _options(kind):
-        parts = getattr(option, "__args__", ())
+        parts: Any = getattr(option, "__args__", ())
         inner: list[tuple[object, Any, tuple[str, ...]]] = []
         if isinstance(data, dict) and isinstance(option, type) and issubclass(option, Table):
             fields = {field.encode_name: field for field in msgspec.structs.fields(option)}

@@ -1,0 +1,76 @@
+"""The graph as a dodo file gives it to the `doit` command."""
+
+import atexit
+import getopt
+import signal
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import doit
+from doit import doit_cmd
+
+from trysquare.archive.folder import Archive
+from trysquare.errors import Refusal, explain, suggestion
+from trysquare.measuring.launch import Launch
+from trysquare.measuring.screen import Screen
+from trysquare.spec.load import load
+
+from .graph import Graph, Request
+from .wiring import namespace
+
+_VARIABLES = ("scenario", "out", "config")
+_HARMLESS = ("f:d:kacv:", ["file=", "dir=", "seek-file", "always-execute", "continue", "verbosity="])
+
+
+@cache
+def dodo(scenario: str = "scenario.toml", out: str = "out") -> dict[str, Any]:
+    """The arguments are the defaults of the variables, relative to the dodo file."""
+    try:
+        given = _variables()
+        executes = _check_command_line(sys.argv[1:])
+        if not executes:
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `doit list | head` should end quietly.
+        experiment = load(given.get("scenario", Path(scenario)), given.get("config"))
+        launch = Launch(experiment, Archive.of(experiment, given.get("out", Path(out))), Screen())
+        atexit.register(launch.__exit__)
+        return namespace(Graph(launch, Request(), executes=executes))
+    except (Refusal, OSError) as error:
+        sys.exit(explain(error))
+
+
+def _variables() -> dict[str, Path]:
+    """doit takes any word with `=` for a variable, and then runs the whole matrix."""
+    given = doit_cmd._CMDLINE_VARS or {}
+    for name, value in given.items():
+        if name not in _VARIABLES:
+            raise Refusal(
+                f"doit reads {name}={value} as a variable, and there is no {name!r}. "
+                f"{suggestion(name, _VARIABLES)} For the names of steps, see: doit list --all"
+            )
+        if not value:
+            raise Refusal(f"{name}= has no value. Give it a path.")
+    return {name: doit.get_initial_workdir() / Path(value).expanduser() for name, value in given.items()}
+
+
+def _check_command_line(arguments: list[str]) -> bool:
+    """Whether doit is about to execute steps."""
+    words = [word for word in arguments if word.startswith("-") or "=" not in word]
+    try:
+        words = getopt.getopt(words, *_HARMLESS)[1]
+        if (
+            words
+            and words[0] != "run"
+            and words[0] in {command.get_name() for command in doit_cmd.DoitMain.DOIT_CMDS}
+        ):
+            return False
+        names = getopt.getopt(words[words[:1] == ["run"] :], *_HARMLESS)[1]
+    except getopt.GetoptError as error:
+        raise Refusal(
+            f"doit's option {'--' if error.opt[1:] else '-'}{error.opt} would not do here what it seems to. "
+            "For the output folder, write out=DIR. For the concurrency, use `trysquare run --concurrency`."
+        ) from None
+    if len(set(names)) < len(names):
+        raise Refusal("A step is named twice, after which doit drops the rest. Name each once.")
+    return True

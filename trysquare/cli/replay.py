@@ -1,0 +1,54 @@
+import re
+import sys
+from pathlib import Path
+
+import click
+
+from trysquare.cli import options
+from trysquare.errors import Refusal
+
+
+@click.command()
+@click.argument("folder", type=options.PATH)
+@click.option("--scenario", type=options.PATH, default="scenario.toml", show_default=True)
+@click.option(
+    "--rescore", is_flag=True, help="Instead, run the free validators again on every run, and render."
+)
+@options.config
+def command(folder: Path, scenario: Path, rescore: bool, config: Path | None) -> None:
+    """Rebuild runs' trees from the etalon and their patches.
+
+    FOLDER is a matrix's archive, or one cell's or one run's folder within it.
+
+    \b
+    Example:
+      trysquare replay out/scope_v1_scripted_dice_n10/runs/none_vague
+    """
+    from trysquare.archive.folder import Archive
+    from trysquare.measuring import wording
+    from trysquare.measuring.launch import Launch
+    from trysquare.measuring.recording import settle
+    from trysquare.measuring.screen import Screen
+    from trysquare.scoring.replay import replay
+    from trysquare.spec.load import load
+
+    experiment, folder = load(scenario, config), folder.resolve()
+    found = Archive.around(folder) or Archive.of(experiment, folder)
+    if not folder.is_dir() or not found.exists:
+        raise Refusal(
+            f"{folder} is not an archive with runs. Give the folder that holds state.json, or one within it."
+        )
+    if (count := re.search(r"_n(\d+)$", found.folder.name)) and int(count[1]) != experiment.repetitions:
+        experiment = load(scenario, config, repetitions=int(count[1]))
+    with Launch(experiment, found, Screen()) as launch:
+        if rescore:
+            sys.exit(options.graph().execute(launch, "render", rescore=True))
+        launch.take()
+        settle(launch)
+        entries = [e for e in found.entries.values() if e.result and e.folder.is_relative_to(folder)]
+        if not entries:
+            raise Refusal(f"{folder} holds no finished run. Give another folder.")
+        for entry in sorted(
+            entries, key=lambda entry: (entry.run.repetition, entry.run.cell, entry.run.task)
+        ):
+            launch.screen.say(f"{wording.label(entry.run)}  {replay(launch, entry)}")

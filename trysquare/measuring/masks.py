@@ -1,0 +1,80 @@
+"""Keeping credentials and this machine's paths out of the archive."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from trysquare.workspace.files import REGULAR, File
+
+LONGEST_LOG = 64_000_000
+_CREDENTIAL = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
+
+
+class Masks:
+    def __init__(self, values: Mapping[str, str], paths: Mapping[str, str]) -> None:
+        """`values` are secrets by name; `paths` gives what to write for each of this machine's paths."""
+        # Masking a value such as "1" or "true" would wreck a log and hide nothing.
+        named = {v: n for n, v in values.items() if len(v) >= (4 if _CREDENTIAL.search(n) else 8)}
+        self._credentials = {
+            v: f"[masked {n}]" for v, n in named.items() if _CREDENTIAL.search(n) and len(v) >= 8
+        }
+        plain = {value: f"[masked {name}]" for value, name in named.items()} | dict(paths)
+        both = plain | {json.dumps(old)[1:-1]: new for old, new in plain.items()}
+        self._pairs = [(_bytes(old), _bytes(both[old])) for old in sorted(both, key=len, reverse=True)]
+
+    def data(self, data: bytes) -> bytes:
+        for old, new in self._pairs:
+            data = data.replace(old, new)
+        return data
+
+    def text(self, text: str) -> str:
+        return self.data(_bytes(text)).decode(errors="replace")
+
+    def within(self, value: Any) -> Any:
+        """Every string of a JSON value."""
+        if isinstance(value, dict):
+            return {self.within(key): self.within(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.within(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
+
+    def copy(self, source: Path, destination: Path) -> None:
+        """A log. Of a longer one than LONGEST_LOG, the beginning and the end are kept."""
+        size, half = source.stat().st_size, LONGEST_LOG // 2
+        with source.open("rb") as log, destination.open("wb") as copy:
+            copy.writelines(self._blocks(log, size if size <= LONGEST_LOG else half))
+            if size > LONGEST_LOG:
+                copy.write(b"\n[%d bytes left out]\n" % (size - LONGEST_LOG))
+                log.seek(size - half)
+                copy.writelines(self._blocks(log, half))
+
+    def _blocks(self, log: IO[bytes], size: int) -> Iterator[bytes]:
+        # The end of each block waits for the next, in case a secret lies across the two.
+        overlap, held = max((len(old) for old, _ in self._pairs), default=1), b""
+        while block := log.read(min(size, 1 << 20)):
+            size -= len(block)
+            masked = self.data(held + block)
+            yield masked[:-overlap]
+            held = masked[-overlap:]
+        yield held
+
+    def patch(self, path: Path) -> bool:
+        """Mask credentials that the agent wrote into files. Whether there was any."""
+        found = False
+        for value, label in self._credentials.items():
+            secret = _bytes(value)
+            if File(REGULAR, path).holds(secret):
+                lines = path.read_bytes().split(b"\n")
+                # On any other line it was in the repository already, and the patch would no longer apply.
+                if all(
+                    line.startswith(b"+") and not line.startswith(b"+++ ") for line in lines if secret in line
+                ):
+                    path.write_bytes(b"\n".join(lines).replace(secret, _bytes(label)))
+                    found = True
+        return found
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="replace")

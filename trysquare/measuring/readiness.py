@@ -1,0 +1,124 @@
+"""What can be known to be wrong before anything is spent. `validate` and `run` share it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from trysquare.agents import agent
+from trysquare.errors import Refusal
+from trysquare.sandbox.base import Sandbox
+from trysquare.spec.config import FILE_NAME, address, is_url
+from trysquare.spec.model import Experiment, Inputs, Judge, Task
+from trysquare.workspace.placed import given_files
+from trysquare.workspace.repository import Repository, no_such_etalon
+
+Pin = tuple[str, str]
+"""A repository's name and an etalon."""
+
+
+def judge_inputs(judge: Judge, prompt: str, image: str | None = None) -> Inputs:
+    return Inputs(
+        cli=judge.cli,
+        provider=judge.provider,
+        model=judge.model,
+        thinking=judge.thinking,
+        command=judge.command,
+        prompt=prompt,
+        image=image,
+    )
+
+
+def check_files(experiment: Experiment) -> None:
+    """What only the config or an agent's adapter can tell about the scenario."""
+    for task in experiment.tasks.values():
+        address(experiment.machine, task.repo)
+    cells = (
+        (f"the cell {cell.name!r}", inputs, False)
+        for cell in experiment.cells.values()
+        for inputs in cell.inputs.values()
+    )
+    question = experiment.contents.add(b"Score this run.")
+    judges = (
+        (f"the judge {v.name!r}", judge_inputs(v.judge, question), True)
+        for v in experiment.validators
+        if v.judge
+    )
+    for who, inputs, judge in (*cells, *judges):
+        try:
+            adapter = agent(inputs.cli)
+            adapter.check(inputs, experiment.contents, judge=judge)
+            _check_given(inputs, adapter.rules_files)
+        except Refusal as refusal:
+            raise Refusal(f"{experiment.file.name}: {who}: {refusal}") from None
+
+
+def _check_given(inputs: Inputs, rules_files: Collection[str]) -> None:
+    names = [name for brick in inputs.bricks if brick.kind == "files" for name in brick.files]
+    if inputs.context or inputs.context_append or inputs.no_context:
+        names += rules_files
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise Refusal(f"two of its bricks or rules write {twice!r}. Keep one.")
+
+
+def local_commits(
+    experiment: Experiment, tasks: Collection[Task], recorded: dict[Pin, str]
+) -> dict[Pin, str]:
+    """What each etalon points to now, in the repositories that are on this machine."""
+    by_repo: dict[str, list[Task]] = defaultdict(list)
+    for task in tasks:
+        by_repo[task.repo].append(task)
+    commits: dict[Pin, str] = {}
+    for name, own in by_repo.items():
+        where = address(experiment.machine, name)
+        if is_url(where):
+            continue
+        repository = Repository(Path(where), name)
+        found = repository.commits({task.etalon for task in own})
+        commits |= {(name, etalon): commit for etalon, commit in found.items()}
+        fresh = [task for task in own if (name, task.etalon) not in recorded]
+        for task in fresh:
+            if task.etalon not in found:
+                refs = repository.ask("for-each-ref", "--format=%(refname)").decode(errors="replace").split()
+                raise no_such_etalon(name, task.etalon, refs)
+        check_repository(experiment, repository, {task.id: found[task.etalon] for task in fresh})
+    return commits
+
+
+def check_repository(experiment: Experiment, repository: Repository, commits: dict[str, str]) -> None:
+    """`commits` are by task id."""
+    repository.check_supported(set(commits.values()))
+    for task, commit in commits.items():
+        repository.check_free(
+            commit, {name for cell in experiment.cells.values() for name in given_files(cell.inputs[task])}
+        )
+
+
+def machine_problems(experiment: Experiment, sandbox: Sandbox, cells: Collection[str]) -> Iterator[str]:
+    """What this machine lacks to launch these cells and score them."""
+    if problem := sandbox_problem(experiment, sandbox):
+        yield problem
+    every = {(i.cli, i.command, i.setup): i for name in cells for i in experiment.cells[name].inputs.values()}
+    judges = [judge_inputs(v.judge, "") for v in experiment.validators if v.judge]
+    programs: dict[str | None, str] = {}
+    for inputs in (*every.values(), *judges):
+        programs[agent(inputs.cli).program] = "the agent"
+        for role, program in (("the agent", inputs.command), ("setup", inputs.setup)):
+            if program and not program.file:
+                programs[program.words[0]] = role
+    for task in experiment.tasks.values():
+        if task.judging.test_command and not (task.judging.prepare or "/" in task.judging.test_command[0]):
+            programs[task.judging.test_command[0]] = "test_command"
+    for name, role in programs.items():
+        if name and not sandbox.has_program(name):
+            yield f"{role} needs the program {name!r}, which is not on PATH. Install it, or correct the name."
+
+
+def sandbox_problem(experiment: Experiment, sandbox: Sandbox) -> str | None:
+    if not (problem := sandbox.problem()):
+        return None
+    return (
+        f"The sandbox cannot work: {problem}. Mend that; or set [isolation] backend in "
+        f'{experiment.machine.file or FILE_NAME} to "podman" or "docker"; '
+        'or to "none", which lets agents read and write all that you can.'
+    )

@@ -1,0 +1,151 @@
+"""Where commands run: a scratch folder, a sandbox, and the trees made from each template."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Self
+
+from trysquare import sandbox
+from trysquare.agents import agent
+from trysquare.errors import Refusal
+from trysquare.measuring.once import Once
+from trysquare.sandbox.base import Job, Place
+from trysquare.sandbox.processes import Outcome, Processes, output_tail
+from trysquare.sandbox.programs import locate
+from trysquare.spec.config import address, is_url
+from trysquare.spec.model import Contents, Experiment, Inputs, Load, Machine, Program, digest
+from trysquare.workspace.files import remove
+from trysquare.workspace.patch import Files, place
+from trysquare.workspace.placed import placed_files
+from trysquare.workspace.source import Source, own_workdir, pin
+from trysquare.workspace.template import Template, check_out
+from trysquare.workspace.trees import Tree, Trees
+
+
+class Interrupted(Exception):
+    """The launch was told to stop. What was under way has no answer, and none is recorded."""
+
+
+class SetupFailed(Refusal):
+    pass
+
+
+class Site:
+    """Use as a context manager. Thread-safe inside; one process at a time has the scratch folder."""
+
+    def __init__(
+        self, machine: Machine, contents: Contents, load: Load, scratch: Path, hidden: Sequence[Path] = ()
+    ) -> None:
+        self.machine = machine
+        self.contents = contents
+        self.load = load
+        self.scratch = scratch
+        local = [Path(where) for where in machine.repos.values() if not is_url(where)]
+        self.sandbox = sandbox.choose(machine.isolation, [*hidden, *local, machine.workdir])
+        self.once = Once()
+        self.named_variables = {
+            name: os.environ[name] for name in machine.isolation.env if name in os.environ
+        }
+        paths = dict.fromkeys(hidden, "[experiment]") | {machine.workdir: "[workdir]"}
+        self.private_paths = {str(path): label for path, label in paths.items() if len(path.parts) > 2}
+        """What the archive says instead of each."""
+        # As long a name as "templates": see Tree._move_anchor.
+        self._trees = Trees(scratch / "worktrees", most=2 * load.concurrency + 2)
+        self._exits = ExitStack()
+
+    @classmethod
+    def of(cls, experiment: Experiment, owner: Path) -> Self:
+        """`owner` is the archive, or whatever else the scratch folder should be kept for."""
+        machine = experiment.machine
+        scratch = machine.workdir / "matrices" / digest(bytes(owner.resolve()))[:16]
+        return cls(machine, experiment.contents, experiment.load, scratch, [experiment.file.parent, owner])
+
+    def __enter__(self) -> Self:
+        own_workdir(self.machine.workdir)
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        lock = self._exits.enter_context((self.scratch / "lock").open("a"))
+        # Wardens hold it too, so this waits until the last agent of a killed launch is gone.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        self._exits.callback(remove, self.scratch / "spare")
+        self._exits.callback(self._trees.close)
+        self.processes = self._exits.enter_context(Processes(held=[lock.fileno()]))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    def sweep(self, *, templates: bool = False) -> None:
+        """Drop what an earlier launch left. Call it once nothing there is still to be recorded."""
+        for name in ("attempts", "worktrees", "spare", *(("templates", "judgements") if templates else ())):
+            remove(self.scratch / name)
+
+    @contextmanager
+    def spare(self) -> Iterator[Path]:
+        folder = self.scratch / "spare" / secrets.token_hex(8)
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            remove(folder)
+
+    def run(
+        self, job: Job, logs: Path, *, stdin: Path | None = None, timeout: float | None = None
+    ) -> Outcome:
+        job.place.home.mkdir(parents=True, exist_ok=True)
+        command = self.sandbox.wrap(job)
+        return self.processes.run(
+            command, logs, timeout or self.load.timeout, stdin=stdin, limit=self.load.stream_limit
+        )
+
+    def source(self, repo: str, etalon: str, commit: str | None) -> Source:
+        where = address(self.machine, repo)
+        found = self.once(
+            (repo, etalon, commit), lambda: pin(self.machine.workdir, repo, where, etalon, commit)
+        )
+        return self.once((repo, etalon, found.commit), lambda: found)
+
+    def checkout(self, inputs: Inputs, commit: str) -> Path:
+        """The etalon as it is, for validators to read. No template, since they could spoil it."""
+
+        def make() -> Path:
+            tree = self.scratch / "spare" / commit
+            check_out(self.source(inputs.repo, inputs.etalon, commit), tree, history=inputs.history)
+            return tree
+
+        return self.once(("checkout", commit), make)
+
+    def template(self, inputs: Inputs, commit: str) -> Template:
+        key = digest([commit, inputs.history, inputs.setup, inputs.image, self.machine.isolation.backend])[
+            :16
+        ]
+
+        def make() -> Template:
+            source, setup = self.source(inputs.repo, inputs.etalon, commit), inputs.setup
+            prepare = (lambda tree: self._set_up(setup, tree)) if setup else None
+            return Template(self.scratch / "templates" / key, source, inputs.history, prepare)
+
+        return self.once(key, make)
+
+    def placed(self, inputs: Inputs, template: Template) -> Files:
+        return placed_files(inputs, self.contents, template, agent(inputs.cli).rules_files)
+
+    @contextmanager
+    def workspace(self, inputs: Inputs, commit: str) -> Iterator[tuple[Tree, Files]]:
+        """A private tree as the agent finds it, and what the cell put in it."""
+        template = self.template(inputs, commit)
+        placed = self.placed(inputs, template)
+        with self._trees.lend(template) as tree:
+            place(tree.path, placed)
+            yield tree, placed
+
+    def _set_up(self, setup: Program, tree: Path) -> None:
+        with self.spare() as spare:
+            argv, reads = locate(setup, self.contents, spare)
+            outcome = self.run(Job(argv, Place(tree, spare / "home"), reads=reads, trusted=True), spare)
+            if outcome.how == "interrupted":
+                raise Interrupted
+            if not outcome.ok:
+                raise SetupFailed(f"setup {outcome}\n{output_tail(spare)}".strip())

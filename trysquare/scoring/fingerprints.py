@@ -1,0 +1,35 @@
+"""Whether a recorded score still answers the validator as it is now."""
+
+from trysquare.archive.entry import Entry
+from trysquare.archive.records import Score
+from trysquare.spec.model import Digest, Experiment, Validator, digest
+
+FREE = ("checks", "script")
+
+
+class Fingerprints:
+    def __init__(self, experiment: Experiment) -> None:
+        self._validators = experiment.validators
+        self._judging = {name: digest(task.judging) for name, task in experiment.tasks.items()}
+
+    def of(self, validator: Validator, entry: Entry) -> Digest:
+        assert entry.result
+        if validator.mode not in FREE:
+            return validator.fingerprint
+        return digest(
+            f"{validator.fingerprint} {self._judging[entry.run.task]} {entry.result.patch}".encode()
+        )
+
+    def current(self, validator: Validator, entry: Entry) -> Score | None:
+        score = entry.score(validator.name)
+        # A person's answers stand whatever else the form comes to ask.
+        return (
+            score
+            if score and (validator.mode == "form" or score.fingerprint == self.of(validator, entry))
+            else None
+        )
+
+    def due(self, entry: Entry, modes: tuple[str, ...]) -> list[Validator]:
+        """A failure is no answer, so it is tried again."""
+        validators = [validator for validator in self._validators if validator.mode in modes and entry.result]
+        return [v for v in validators if not (score := self.current(v, entry)) or score.error]

@@ -1,0 +1,144 @@
+"""A person as validator: a form that names no cell, and its answers read back."""
+
+import os
+import random
+import re
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from trysquare.archive.entry import Entry
+from trysquare.archive.records import Score
+from trysquare.errors import Refusal, suggestion
+from trysquare.measuring.launch import Launch
+from trysquare.scoring.answer import allowed_kinds, kind
+from trysquare.spec.model import Experiment, Validator
+from trysquare.spec.strict import Table, convert, read_toml
+
+_HEADER = """\
+# For each run, read its files and replace each "" with true, false or a number; "n/a" if you cannot tell.
+# Leave "" to answer later. Paths are relative to this file. Then: trysquare form --ingest THIS_FILE
+
+"""
+_WORDS: dict[str, bool | None] = {"true": True, "yes": True, "false": False, "no": False, "n/a": None}
+
+
+class Sheet(Table, frozen=True):
+    id: str
+    task: str = ""
+    diff: str = ""
+    response: str = ""
+    metrics: dict[str, bool | int | float | str] = {}
+
+
+class FormFile(Table, frozen=True):
+    run: tuple[Sheet, ...] = ()
+
+
+class Form:
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self._owners = owners(launch.experiment)
+        entries = launch.archive.entries.values()
+        self._entries = {e.run.id: e for e in entries if e.result and e.run.task in launch.experiment.tasks}
+
+    def _answers(self, entry: Entry) -> dict[str, Any]:
+        scores = {metric: entry.score(validator.name) for metric, validator in self._owners.items()}
+        return {
+            metric: score.metrics[metric]
+            for metric, score in scores.items()
+            if score and metric in score.metrics
+        }
+
+    def write(self) -> tuple[Path, int] | None:
+        """The form and how many runs it holds; None when every answer is in."""
+        folder, sheets = self._launch.archive.folder, []
+        for run_id, entry in sorted(self._entries.items()):
+            if blanks := {metric: "" for metric in self._owners if metric not in self._answers(entry)}:
+                paths = {"diff": entry.patch, "response": entry.response}
+                task = {"task": entry.run.task} if entry.run.task else {}
+                sheets.append(
+                    {
+                        "id": run_id,
+                        **task,
+                        **{k: os.path.relpath(p, folder) for k, p in paths.items()},
+                        "metrics": blanks,
+                    }
+                )
+        if not sheets:
+            return None
+        random.Random(self._launch.experiment.verdict.seed).shuffle(sheets)
+        text, number = _HEADER + tomli_w.dumps({"run": sheets}), 1
+        # An earlier form may hold answers that are not ingested yet.
+        while (
+            path := folder / f"form{f'-{number}' * (number > 1)}.toml"
+        ).exists() and path.read_bytes() != text.encode():
+            number += 1
+        path.write_bytes(text.encode())
+        return path, len(sheets)
+
+    def ingest(self, path: Path) -> tuple[int, list[str]]:
+        """How many answers were new, and those that differ from a recorded one, which stands.
+
+        All or nothing, since a mistyped answer could never be replaced.
+        """
+        answers = {run_id: self._answers(entry) for run_id, entry in self._entries.items()}
+        new, kept = [], []
+        for sheet in convert(read_toml(path, "form"), FormFile, path).run:
+            if sheet.id not in answers:
+                raise Refusal(
+                    f"{path}: this matrix has no finished run {sheet.id!r}. Check -o, or restore the id."
+                )
+            for metric, typed in sheet.metrics.items():
+                where = f"{path}: run {sheet.id}: {metric}"
+                if metric not in self._owners:
+                    raise Refusal(f"{where} is not on the form. {suggestion(metric, self._owners)}")
+                if isinstance(typed, str) and not typed.strip():
+                    continue
+                value = self._value(metric, typed, where)
+                if metric not in answers[sheet.id]:
+                    answers[sheet.id][metric] = value
+                    new.append((sheet.id, metric))
+                elif answers[sheet.id][metric] != value:
+                    kept.append(
+                        f"{where} stays {answers[sheet.id][metric]!r}: an answer is never overwritten"
+                    )
+        for metric in self._owners:
+            kinds = {
+                kind(given[metric]): key for key, given in answers.items() if given.get(metric) is not None
+            }
+            if len(kinds) > 1:
+                both = " and ".join(f"{answers[key][metric]!r} for run {key}" for key in kinds.values())
+                raise Refusal(f"{path}: {metric} is {both}. Answer it in one way throughout.")
+        for run_id, metric in new:
+            self._save(self._entries[run_id], self._owners[metric], metric, answers[run_id][metric])
+        return len(new), kept
+
+    def _value(self, metric: str, typed: bool | float | str, where: str) -> object:
+        value: object = typed
+        if isinstance(typed, str):
+            text = typed.strip()
+            number = re.fullmatch(r"[-+]?\d+(\.\d+)?", text)
+            value = (float(text) if number[1] else int(text)) if number else _WORDS.get(text.lower(), text)
+        allowed = allowed_kinds(self._launch.experiment.verdict, metric)
+        if value is not None and (kind(value) not in allowed or str(value) in ("nan", "inf", "-inf")):
+            raise Refusal(f'{where} is {typed!r}. It must be {", or ".join(allowed[:2])}, or "n/a".')
+        return value
+
+    def _save(self, entry: Entry, validator: Validator, metric: str, value: object) -> None:
+        self._launch.changing()
+        earlier = entry.score(validator.name)
+        metrics = (earlier.metrics if earlier else {}) | {metric: value}
+        entry.save_score(
+            validator.name, Score(fingerprint=validator.fingerprint, metrics=metrics), durable=True
+        )
+
+
+def owners(experiment: Experiment) -> dict[str, Validator]:
+    found = {metric: v for v in experiment.validators if v.mode == "form" for metric in v.metrics}
+    if not found:
+        raise Refusal(
+            f'{experiment.file.name} has no form. Add a [[validation]] with mode = "form" and its metrics.'
+        )
+    return found

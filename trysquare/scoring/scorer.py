@@ -1,0 +1,60 @@
+"""The free validators, run on an archived run. A first scoring and a rescoring are the same thing."""
+
+from trysquare.archive.entry import Entry
+from trysquare.archive.records import Score
+from trysquare.errors import Refusal
+from trysquare.measuring import wording
+from trysquare.measuring.launch import Launch
+from trysquare.measuring.masks import Masks
+from trysquare.measuring.readiness import sandbox_problem
+from trysquare.measuring.site import SetupFailed
+from trysquare.scoring.answer import Answer, BadAnswer
+from trysquare.scoring.checks import check
+from trysquare.scoring.fingerprints import FREE, Fingerprints
+from trysquare.scoring.script import run_script
+from trysquare.scoring.subject import Subject
+from trysquare.spec.model import Validator
+from trysquare.workspace.git import GitError
+
+
+class Scorer:
+    def __init__(self, launch: Launch, *, force: bool = False) -> None:
+        self._launch = launch
+        self._force = force
+        self._fingerprints = Fingerprints(launch.experiment)
+        self._masks = Masks(launch.site.named_variables, launch.site.private_paths)
+
+    def due(self, entry: Entry) -> list[Validator]:
+        if self._force and entry.result:
+            return [validator for validator in self._launch.experiment.validators if validator.mode in FREE]
+        return self._fingerprints.due(entry, FREE)
+
+    def score(self, entry: Entry) -> None:
+        launch = self._launch
+        for validator in self.due(entry):
+            launch.changing()
+            score, output = Score(fingerprint=self._fingerprints.of(validator, entry)), ""
+            try:
+                score.metrics, score.reasons = map(self._masks.within, self._answer(entry, validator))
+            except BadAnswer as bad:
+                score.error, output = self._masks.text(str(bad)), self._masks.text(bad.output)
+                launch.screen.say(
+                    f"!!  {wording.label(entry.run)}  validator {validator.name!r} failed: {score.error}"
+                )
+            entry.save_score(validator.name, score, output=output)
+
+    def _answer(self, entry: Entry, validator: Validator) -> Answer:
+        experiment, site = self._launch.experiment, self._launch.site
+        if problem := site.once("sandbox", lambda: sandbox_problem(experiment, site.sandbox)):
+            raise Refusal(problem)
+        try:
+            subject = Subject.of(entry, experiment.tasks[entry.run.task].judging)
+            self._launch.archive.recall_inputs(subject.inputs, site.contents)
+        except Refusal as damage:
+            raise BadAnswer(str(damage)) from None
+        try:
+            if validator.mode == "checks":
+                return check(site, subject, validator.metrics)
+            return run_script(site, subject, entry, validator, experiment.file.parent)
+        except (GitError, SetupFailed) as error:
+            raise BadAnswer(f"the run's tree cannot be rebuilt: {error}") from None

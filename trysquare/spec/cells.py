@@ -1,0 +1,86 @@
+"""Each cell's inputs, for each task."""
+
+from trysquare.spec.bricks import load_brick
+from trysquare.spec.deltas import Changes, Deltas
+from trysquare.spec.grid import Grid, Outline
+from trysquare.spec.model import Cell, Digest, Inputs, Machine, digest
+from trysquare.spec.reader import Reader
+from trysquare.spec.schema import ScenarioFile
+from trysquare.spec.tasks import Brief
+
+FEEDBACK_HEADING = "## Prompt feedback"
+_FEEDBACK_REQUEST = (
+    f"\n\nEnd your final message with a section headed `{FEEDBACK_HEADING}`: "
+    "at most five lines on what in this request was unclear or needless.\n"
+)
+
+
+class Cells:
+    def __init__(self, file: ScenarioFile, reader: Reader, machine: Machine) -> None:
+        self._file = file
+        self._reader = reader
+        self._bricks = {
+            name: load_brick(name, table, reader, machine) for name, table in file.harness.items()
+        }
+        agent = file.agent
+        self._agent: Changes = {key: getattr(agent, key) for key in ("cli", "provider", "model", "thinking")}
+        # These describe the [agent] table's own program, so a cell with another `cli` does not inherit them.
+        self._program: Changes = {"usage": agent.usage}
+        if agent.command is not None:
+            self._program["command"] = reader.program(agent.command, "[agent] command")
+        self.grid = Grid(file, Deltas(file.presets, self._bricks, reader), reader)
+
+    def build(self, outlines: list[Outline], briefs: dict[str, Brief]) -> dict[str, Cell]:
+        cells: dict[str, Cell] = {}
+        first_with: dict[Digest, str] = {}
+        for outline in outlines:
+            inputs = {task: self._inputs(outline, brief) for task, brief in briefs.items()}
+            description = "; ".join(outline.changes.get("description", ()))
+            cell = Cell(
+                outline.name, inputs, outline.axes, description, outline.changes.get("control", False)
+            )
+            if not cell.control and (twin := first_with.setdefault(digest(inputs), cell.name)) != cell.name:
+                raise self._reader.refuse(
+                    f"the cells {twin!r} and {cell.name!r}",
+                    "have the same inputs. Make them differ, or set control = true on one for an A/A check.",
+                )
+            cells[cell.name] = cell
+        return cells
+
+    def _inputs(self, outline: Outline, brief: Brief) -> Inputs:
+        changes = outline.changes
+        same_program = changes.get("cli", self._agent["cli"]) == self._agent["cli"]
+        keys = self._agent | (self._program if same_program else {}) | brief.base | changes
+        appended = "\n\n".join(text.strip("\n") for text in keys.get("context_append", ()))
+        return Inputs(
+            repo=brief.task.repo,
+            etalon=brief.task.etalon,
+            image=self._file.agent.image,
+            prompt=self._reader.contents.add(self._prompt(outline, brief, keys).encode()),
+            context=self._add(keys.get("context")),
+            no_context=keys.get("context") is False,
+            context_append=self._add(appended + "\n" if appended else None),
+            system=self._add(keys.get("system")),
+            bricks=tuple(brick for name, brick in self._bricks.items() if name in keys.get("harness", ())),
+            **{
+                key: keys[key]
+                for key in (*self._agent, "command", "usage", "setup", "history")
+                if key in keys
+            },
+        )
+
+    def _prompt(self, outline: Outline, brief: Brief, keys: Changes) -> str:
+        cell, task = f"the cell {outline.name!r}", brief.task.id
+        if task and "prompt" in outline.changes:
+            raise self._reader.refuse(
+                cell, "would give every task one prompt. Use prompt_template with {prompt}."
+            )
+        prompt: str = keys.get("prompt", "")
+        if not prompt.strip():
+            where = f"the task {task!r}" if task else "[task], or in every cell"
+            raise self._reader.refuse(cell, f"has no prompt, or an empty one. Set `prompt` in {where}.")
+        prompt = str(keys.get("prompt_template", "{prompt}")).replace("{prompt}", prompt)
+        return prompt.rstrip("\n") + _FEEDBACK_REQUEST if self._file.task.prompt_feedback else prompt
+
+    def _add(self, text: object) -> Digest | None:
+        return self._reader.contents.add(text.encode()) if isinstance(text, str) else None

@@ -1,0 +1,89 @@
+"""What a cell changes: its own keys, its presets' and its axis values', combined."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from trysquare.errors import suggestion
+from trysquare.spec.model import Brick
+from trysquare.spec.reader import Reader
+from trysquare.spec.schema import Delta
+
+Changes = dict[str, Any]
+"""By delta key, with files read: two ways of writing the same thing are equal here."""
+
+_ADD_UP = ("harness", "context_append", "description")
+_TEXTS = ("prompt", "prompt_template", "context", "context_append", "system")
+
+
+class Deltas:
+    def __init__(self, presets: dict[str, Delta], bricks: dict[str, Brick], reader: Reader) -> None:
+        self._tables = presets
+        self._bricks = bricks
+        self._reader = reader
+        self.presets: dict[str, Changes] = {}
+        for name in presets:
+            self._preset(name, "[presets]", ())
+
+    def resolve(self, delta: Delta, where: str, within: tuple[str, ...] = ()) -> Changes:
+        own = self._own(delta, where)
+        used = [(f"preset {name!r}", self._preset(name, where, within)) for name in delta.use]
+        return overlay(self.combine(used, where, settled=own), own)
+
+    def combine(self, parts: Sequence[tuple[str, Changes]], where: str, settled: Changes) -> Changes:
+        """Parts of equal rank, each with its name: where two disagree, neither may win silently."""
+        merged: Changes = {}
+        for name, part in parts:
+            for key in sorted(part.keys() & merged.keys() - settled.keys() - set(_ADD_UP)):
+                if part[key] != merged[key]:
+                    first = next(other for other, changes in parts if key in changes)
+                    raise self._reader.refuse(
+                        where,
+                        f"gets {key!r} from both {first} and {name}, which disagree. "
+                        f"Drop one, or declare a variant that sets {key!r} itself.",
+                    )
+            merged = overlay(merged, part)
+        return merged
+
+    def _preset(self, name: str, where: str, within: tuple[str, ...]) -> Changes:
+        if name not in self._tables:
+            raise self._reader.refuse(
+                where, f"uses an unknown preset {name!r}. {suggestion(name, self._tables)}"
+            )
+        if name in within:
+            raise self._reader.refuse(where, f"uses {name!r}, which uses it in turn. Break the circle.")
+        if name not in self.presets:
+            self.presets[name] = self.resolve(self._tables[name], f"[presets.{name}]", (*within, name))
+        return self.presets[name]
+
+    def _own(self, delta: Delta, where: str) -> Changes:
+        reader = self._reader
+        own = {key: value for key, value in msgspec.structs.asdict(delta).items() if value not in (None, ())}
+        if delta.context is True:
+            raise reader.refuse(
+                f"{where} context", "cannot be true. Give text or a file, or false for no rules."
+            )
+        for key in _TEXTS:
+            if own.get(key, False) is not False:
+                own[key] = reader.text(own[key], f"{where} {key}")
+        for key in ("command", "setup"):
+            if key in own:
+                own[key] = reader.program(own[key], f"{where} {key}")
+        for key in own.keys() & {"context_append", "description"}:
+            own[key] = (own[key],)
+        for name in delta.harness:
+            if name not in self._bricks:
+                raise reader.refuse(
+                    f"{where} harness", f"has no brick {name!r}. {suggestion(name, self._bricks)}"
+                )
+        if "{prompt}" not in own.get("prompt_template", "{prompt}"):
+            raise reader.refuse(f"{where} prompt_template", "leaves the task out. Put {prompt} in it.")
+        return {key: value for key, value in own.items() if key not in ("use", "name")}
+
+
+def overlay(below: Changes, above: Changes) -> Changes:
+    added = {
+        key: tuple(dict.fromkeys(below[key] + above[key])) for key in _ADD_UP if key in below and key in above
+    }
+    return below | above | added

@@ -1,0 +1,88 @@
+"""From the user's files to an Experiment."""
+
+import os
+import re
+from pathlib import Path
+
+from trysquare.errors import suggestion
+from trysquare.spec.cells import Cells
+from trysquare.spec.config import load_config
+from trysquare.spec.model import Contents, Experiment, Load, digest
+from trysquare.spec.reader import Reader
+from trysquare.spec.schema import ScenarioFile
+from trysquare.spec.strict import convert, read_toml
+from trysquare.spec.tasks import load_tasks
+from trysquare.spec.validators import load_validators, load_verdict
+
+MOST_RUNS = 100_000
+
+
+def load(
+    path: Path,
+    config: Path | None = None,
+    *,
+    repetitions: int | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+) -> Experiment:
+    """Reads and checks every file. Touches no repository, and writes nothing."""
+    path = path / "scenario.toml" if path.is_dir() else path
+    file = convert(read_toml(path, "scenario"), ScenarioFile, path)
+    settings = load_config(path.parent, config)
+    defaults, protocol = settings.defaults, file.protocol
+    reader = Reader(path, Contents())
+
+    briefs = load_tasks(file, reader)
+    tasks = {name: brief.task for name, brief in briefs.items()}
+    cells = Cells(file, reader, settings.machine)
+    outlines = cells.grid.outlines()
+    count = repetitions or protocol.repetitions
+    if (runs := count * len(outlines) * len(tasks)) > MOST_RUNS:
+        raise reader.refuse(
+            "[protocol] repetitions", f"makes {runs:,} runs, and the limit is {MOST_RUNS:,}. Use fewer."
+        )
+
+    reference = file.verdict.reference
+    if isinstance(reference, dict):
+        reference = cells.grid.name(reference, "[verdict] reference")
+    if reference not in (names := [outline.name for outline in outlines]):
+        raise reader.refuse(
+            "[verdict] reference", f"names no cell: {reference!r}. {suggestion(reference, names)}"
+        )
+    validators = load_validators(file, tasks.values(), reader)
+
+    name, hypothesis = file.scenario.name or path.stem, file.scenario.hypothesis
+    etalon = tasks[""].etalon if "" in tasks else "suite"
+    overrides = {"repetitions": repetitions, "concurrency": concurrency, "timeout": timeout}
+    return Experiment(
+        file=Path(os.path.abspath(path)),  # noqa: PTH100
+        name=name,
+        title=file.scenario.title or name,
+        hypothesis=reader.file_text(hypothesis, "[scenario] hypothesis") if hypothesis else "",
+        folder_name=_folder_name(f"{name}_{etalon}_{file.agent.provider}_{file.agent.model}") + f"_n{count}",
+        tasks=tasks,
+        cells=cells.build(outlines, briefs),
+        axes=cells.grid.axes,
+        repetitions=count,
+        validators=validators,
+        verdict=load_verdict(file.verdict, reference, validators, defaults, reader),
+        load=Load(
+            concurrency or protocol.concurrency or defaults.concurrency,
+            _tidy(timeout or protocol.timeout or defaults.timeout),
+            protocol.attempts or defaults.attempts,
+            _tidy(defaults.stream_limit),
+        ),
+        overrides={key: _tidy(value) for key, value in overrides.items() if value},
+        prompt_feedback=file.task.prompt_feedback,
+        machine=settings.machine,
+        contents=reader.contents,
+    )
+
+
+def _folder_name(text: str) -> str:
+    name = re.sub(r"[/\\\s\x00-\x1f=*]|^\.", "-", text)
+    return name if len(name.encode()) <= 230 else f"{name[:50]}-{digest(name)[:8]}"
+
+
+def _tidy(number: float) -> int | float:
+    return int(number) if number == int(number) else number

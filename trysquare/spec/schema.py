@@ -1,0 +1,136 @@
+"""The tables and keys of a scenario file."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from trysquare.spec.bricks import BrickTable
+from trysquare.spec.config import Attempts, Concurrency, Draws, Timeout
+from trysquare.spec.model import Piece
+from trysquare.spec.reader import Explicit
+from trysquare.spec.strict import Table
+
+Name = Annotated[str, Meta(min_length=1, max_length=200)]
+Text = str | Explicit
+
+
+class ScenarioTable(Table, frozen=True):
+    name: Name | None = None
+    title: str | None = None
+    hypothesis: str | None = None
+    tasks: str | None = None
+
+
+class HiddenTable(Table, frozen=True):
+    files: dict[str, str]
+    command: str | None = None
+    protected: tuple[str, ...] | None = None
+
+
+class TaskTable(Table, frozen=True):
+    repo: Name | None = None
+    etalon: Name | None = None
+    prompt: Text | None = None
+    test_command: str | None = None
+    prepare: str | tuple[str, ...] | None = None
+    setup: str | None = None
+    history: bool | None = None
+    scope: tuple[str, ...] | None = None
+    artefacts: tuple[str, ...] | None = None
+    hidden: HiddenTable | None = None
+    solution: str | None = None
+
+
+class SharedTaskTable(TaskTable, frozen=True):
+    prompt_feedback: bool = False
+
+
+class TaskEntry(TaskTable, frozen=True, kw_only=True):
+    id: Name
+
+
+class TasksFile(Table, frozen=True):
+    tasks: tuple[TaskEntry, ...]
+
+
+class AgentTable(Table, frozen=True):
+    provider: Name
+    model: Name
+    thinking: Name
+    cli: Name = "pi"
+    command: str | None = None
+    usage: bool = True
+    image: Name | None = None
+
+
+class ProtocolTable(Table, frozen=True):
+    repetitions: Annotated[int, Meta(ge=1)]
+    concurrency: Concurrency | None = None
+    timeout: Timeout | None = None
+    attempts: Attempts | None = None
+
+
+class Delta(Table, frozen=True):
+    """How a cell differs from the task and the agent as the scenario gives them."""
+
+    prompt: Text | None = None
+    prompt_template: Text | None = None
+    context: Text | bool | None = None
+    context_append: Text | None = None
+    system: Text | None = None
+    thinking: Name | None = None
+    model: Name | None = None
+    provider: Name | None = None
+    cli: Name | None = None
+    command: str | None = None
+    usage: bool | None = None
+    harness: tuple[str, ...] = ()
+    setup: str | None = None
+    history: bool | None = None
+    use: tuple[str, ...] = ()
+    description: str | None = None
+    control: bool | None = None
+
+
+class Included(Delta, frozen=True):
+    name: Name | None = None
+
+
+class ValidationTable(Table, frozen=True):
+    mode: Literal["checks", "script", "judge", "form"]
+    metrics: Annotated[tuple[Name, ...], Meta(min_length=1)]
+    name: Name | None = None
+    command: str | None = None
+    rubric: Text | None = None
+    provider: Name | None = None
+    model: Name | None = None
+    thinking: Name | None = None
+    cli: Name | None = None
+    pieces: Annotated[tuple[Piece, ...], Meta(min_length=1)] | None = None
+
+
+class VerdictTable(Table, frozen=True):
+    criterion: str
+    reference: str | dict[str, str]
+    validity: tuple[str, ...] = ()
+    draws: Draws | None = None
+    seed: int | None = None
+    better: Literal["higher", "lower"] | None = None
+    also: tuple[str, ...] = ()
+    margin: Annotated[float, Meta(gt=0, le=1e15)] | None = None
+
+
+class ScenarioFile(Table, frozen=True, kw_only=True):
+    scenario: ScenarioTable = ScenarioTable()
+    task: SharedTaskTable = SharedTaskTable()
+    tasks: tuple[TaskEntry, ...] = ()
+    agent: AgentTable
+    protocol: ProtocolTable
+    axes: dict[str, Any] = {}
+    """A list of values for each axis; also `exclude` and `include`."""
+    values: dict[str, dict[str, Delta]] = {}
+    variants: dict[str, Delta] = {}
+    presets: dict[str, Delta] = {}
+    harness: dict[str, BrickTable] = {}
+    validation: Annotated[tuple[ValidationTable, ...], Meta(min_length=1)]
+    verdict: VerdictTable

@@ -1,0 +1,96 @@
+"""What the agent is asked to do: one `[task]`, or a suite whose entries override its keys."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Any
+
+from msgspec import Struct
+
+from trysquare.errors import Refusal
+from trysquare.spec.deltas import Changes
+from trysquare.spec.model import Hidden, Judging, Task, Words
+from trysquare.spec.reader import Reader
+from trysquare.spec.schema import HiddenTable, ScenarioFile, TasksFile, TaskTable
+from trysquare.spec.strict import convert, read_toml
+
+# Running the tests leaves these, which must not pass for work in a repository that does not ignore them.
+CACHES = ("__pycache__", "*.pyc", ".pytest_cache", ".mypy_cache", ".ruff_cache")
+_NOT_A_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|^[-/]|/$")
+
+
+class Brief(Struct):
+    task: Task
+    base: Changes
+    """The keys that a cell may change."""
+
+
+def load_tasks(file: ScenarioFile, reader: Reader) -> dict[str, Brief]:
+    shared = _resolve(file.task, reader, "[task]")
+    entries = [(entry, reader) for entry in file.tasks]
+    if file.scenario.tasks:
+        path = reader.path(file.scenario.tasks)
+        listed = convert(read_toml(path, f"{reader.file}: [scenario] tasks"), TasksFile, path).tasks
+        if not listed:
+            raise Refusal(f"{path} has no [[tasks]] entry. Add one.")
+        beside = Reader(path, reader.contents)
+        entries += [(entry, beside) for entry in listed]
+    briefs = {}
+    for entry, source in entries:
+        where = f"[[tasks]] {entry.id!r}"
+        if entry.id in briefs:
+            raise source.refuse(where, "is declared twice. Give each task its own id.")
+        briefs[entry.id] = _brief(entry.id, shared | _resolve(entry, source, where), source, where)
+    return briefs or {"": _brief("", shared, reader, "[task]")}
+
+
+def _resolve(table: TaskTable, reader: Reader, where: str) -> dict[str, Any]:
+    """The keys that this table sets, with files read against the file that it stands in."""
+    keys = {key: value for key in TaskTable.__struct_fields__ if (value := getattr(table, key)) is not None}
+    if table.etalon and _NOT_A_REF.search(table.etalon):
+        raise reader.refuse(
+            f"{where} etalon", f"is {table.etalon!r}. Give a tag, or a commit's 40 hex digits."
+        )
+    if table.prompt is not None:
+        keys["prompt"] = reader.text(table.prompt, f"{where} prompt")
+    if table.test_command is not None:
+        keys["test_command"] = reader.words(table.test_command, f"{where} test_command")
+    if table.prepare is not None:
+        commands = (table.prepare,) if isinstance(table.prepare, str) else table.prepare
+        keys["prepare"] = tuple(reader.words(command, f"{where} prepare") for command in commands)
+    if table.setup is not None:
+        keys["setup"] = reader.program(table.setup, f"{where} setup")
+    if table.solution is not None:
+        keys["solution"] = reader.add_file(reader.path(table.solution), f"{where} solution")
+    if table.hidden:
+        keys["hidden"] = _hidden(table.hidden, reader, f"{where} hidden")
+    return keys
+
+
+def _hidden(table: HiddenTable, reader: Reader, where: str) -> Hidden:
+    files, executable = reader.placed_files(table.files, f"{where} files")
+    if not files:
+        raise reader.refuse(f"{where} files", "is empty. Name the test files to put in the tree.")
+    folders = sorted({str(PurePosixPath(name).parent) for name in files} - {"."})
+    protected = (*(f"{folder}/" for folder in folders), "**/conftest.py")
+    command: Words = reader.words(table.command, f"{where} command") if table.command else ()
+    return Hidden(files, executable, command, protected if table.protected is None else table.protected)
+
+
+def _brief(name: str, keys: dict[str, Any], reader: Reader, where: str) -> Brief:
+    for key in ("repo", "etalon"):
+        if key not in keys:
+            raise reader.refuse(where, f"lacks {key!r}. Add it.")
+    hidden = keys.get("hidden")
+    if hidden and not hidden.command:
+        if "test_command" not in keys:
+            raise reader.refuse(f"{where} hidden", "has no command to run. Give it one, or set test_command.")
+        hidden = Hidden(hidden.files, hidden.executable, keys["test_command"], hidden.protected)
+    judging = Judging(
+        keys.get("test_command"),
+        keys.get("prepare", ()),
+        keys.get("scope"),
+        keys.get("artefacts", CACHES),
+        hidden,
+    )
+    task = Task(name, keys["repo"], keys["etalon"], judging, keys.get("solution"))
+    return Brief(task, {key: keys[key] for key in ("prompt", "setup", "history") if key in keys})

@@ -1,0 +1,144 @@
+"""File operations on trees that an agent has been through. None follows a link that it left."""
+
+import errno
+import io
+import os
+import shutil
+import stat
+import subprocess
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
+
+from msgspec import Struct
+
+REGULAR, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
+Stamp = tuple[int, int, int]
+"""Mode, inode and change time. No program can set the last, so an equal stamp means an untouched file."""
+
+# Threads that scan side by side spend their time handing each other the interpreter.
+_scanning = threading.Lock()
+
+
+class File(Struct, frozen=True):
+    """As git sees one: a mode, and content or a link's target."""
+
+    mode: int
+    content: Path | bytes
+
+    @classmethod
+    def at(cls, root: Path, name: str, stamps: Mapping[str, Stamp]) -> "File | None":
+        mode = stamps[name][0] if name in stamps else 0
+        if stat.S_ISLNK(mode):
+            return cls(LINK, os.readlink(os.fsencode(root / name)))  # noqa: PTH115 - a Path tidies the target
+        if not stat.S_ISREG(mode):
+            return None
+        if not mode & stat.S_IRUSR:
+            (root / name).chmod(stat.S_IMODE(mode) | stat.S_IRUSR)
+        return cls(EXECUTABLE if mode & stat.S_IXUSR else REGULAR, root / name)
+
+    def open(self) -> IO[bytes]:
+        return io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content.open("rb")
+
+    @property
+    def size(self) -> int:
+        return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
+
+    def holds(self, text: bytes) -> bool:
+        with self.open() as stream:
+            window = b""
+            while block := stream.read(1 << 20):
+                if text in (window := window[-len(text) :] + block):
+                    return True
+        return False
+
+    def same_as(self, other: "File | None") -> bool:
+        if other is None or (self.mode, self.size) != (other.mode, other.size):
+            return False
+        with self.open() as ours, other.open() as theirs:
+            return all(block == theirs.read(1 << 20) for block in iter(lambda: ours.read(1 << 20), b""))
+
+    def put(self, root: Path, name: str) -> None:
+        path = clear(root, name)
+        if self.mode == LINK:
+            assert isinstance(self.content, bytes)
+            os.symlink(self.content, path)  # noqa: PTH211
+            return
+        with self.open() as stream, path.open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
+        path.chmod(stat.S_IMODE(self.mode))
+
+
+def stamp(status: os.stat_result) -> Stamp:
+    # A folder's own time only repeats what its entries' stamps say.
+    return status.st_mode, status.st_ino, 0 if stat.S_ISDIR(status.st_mode) else status.st_ctime_ns
+
+
+def scan(root: Path) -> dict[str, Stamp]:
+    """Everything under `root`, by relative path. The root itself is under the empty name."""
+    stamps = {"": stamp(root.lstat())} if os.path.lexists(root) else {}
+    folders = [""] if stamps and stat.S_ISDIR(stamps[""][0]) else []
+    with _scanning:
+        while folders:
+            folder = folders.pop()
+            path, prefix = f"{root}/{folder}", f"{folder}/" if folder else ""
+            try:
+                if stamps[folder][0] & stat.S_IRWXU != stat.S_IRWXU:
+                    os.chmod(path, stat.S_IMODE(stamps[folder][0]) | stat.S_IRWXU)  # noqa: PTH101
+                    stamps[folder] = stamp(os.lstat(path))
+                with os.scandir(path) as entries:
+                    for entry in entries:
+                        found = stamps[prefix + entry.name] = stamp(entry.stat(follow_symlinks=False))
+                        if not found[2]:
+                            folders.append(prefix + entry.name)
+            except OSError as error:
+                if error.errno != errno.ENAMETOOLONG:
+                    raise
+    return stamps
+
+
+def differing(before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> set[str]:
+    return {name for name, _ in before.items() ^ after.items()}
+
+
+def clear(root: Path, name: str) -> Path:
+    """Make room for a file: real folders all the way to it, and nothing in its place."""
+    path = root
+    for part in name.split("/")[:-1]:
+        path /= part
+        if path.is_symlink() or not path.is_dir():
+            path.unlink(missing_ok=True)
+            path.mkdir()
+    remove(root / name)
+    return root / name
+
+
+def delete(root: Path, name: str) -> None:
+    """Remove a file, and like git the folders that this leaves empty."""
+    parents = [root / parent for parent in Path(name).parents[:-1]]
+    if any(parent.is_symlink() or not parent.is_dir() for parent in parents):
+        return
+    remove(root / name)
+    for parent in parents:
+        if any(parent.iterdir()):
+            break
+        parent.rmdir()
+
+
+def remove(path: Path) -> None:
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except (OSError, RecursionError):
+        # Read-only folders, as Go's module cache has, or ones nested deeper than Python goes.
+        subprocess.run(["chmod", "-R", "u+rwx", path], capture_output=True, check=False)
+        system("rm", "-rf", path)
+
+
+def system(*argv: str | Path) -> None:
+    done = subprocess.run(argv, capture_output=True, start_new_session=True, check=False)
+    if done.returncode:
+        raise OSError(done.stderr.decode(errors="replace").strip().split("\n")[0])
