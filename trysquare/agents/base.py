@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,6 +17,9 @@ from trysquare.spec.model import Contents, Inputs
 
 LONGEST_LINE = 8_000_000
 
+scripted_endpoint: ContextVar[str | None] = ContextVar("scripted_endpoint", default=None)
+"""While it is set, every request is a rehearsal."""
+
 
 class Request(Struct, frozen=True):
     inputs: Inputs
@@ -28,6 +32,8 @@ class Request(Struct, frozen=True):
     """The installed checkout of each pinned extension, by `repo@tag`."""
     answer: tuple[str, ...] = ()
     """For a judge: the metrics to give in a structured answer, with no other tool."""
+    endpoint: str | None = msgspec.field(default_factory=scripted_endpoint.get)
+    """For a rehearsal: the scripted model to call instead of the provider, with no credential of the user."""
 
 
 class Invocation(Struct, frozen=True):
@@ -67,6 +73,8 @@ class Reading(Struct):
     """The agent's own session files, to archive."""
     answer: dict[str, Any] | None = None
     """A judge's `{"metrics": {...}, "reasons": {...}}`."""
+    secrets: dict[str, str] = {}
+    """Credentials that the agent renewed during the run, to mask like those of its Invocation."""
 
 
 class Agent(Protocol):

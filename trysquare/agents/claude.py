@@ -1,0 +1,277 @@
+"""Claude Code: https://code.claude.com"""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import msgspec
+
+from trysquare.agents import answers, bricks, logins
+from trysquare.agents.base import Invocation, Output, Reading, Request
+from trysquare.agents.launch import OURS, SCRIPTED_KEY, Launch
+from trysquare.agents.reader import Json, Reader, count, price, text_of
+from trysquare.agents.refusals import DEFAULT_LEVEL, check_cell, check_slash_command
+from trysquare.agents.variables import NETWORK, provider_variables
+from trysquare.archive.records import Event, Usage, total
+from trysquare.errors import Refusal, suggestion
+from trysquare.spec.model import Contents, Inputs
+
+_HOME = ".claude"
+_SERVERS = f"{OURS}/mcp.json"
+_LEVELS = ("low", "medium", "high", "xhigh", "max", DEFAULT_LEVEL)
+# By provider: its name among the other agents, and the variables that only Claude Code reads.
+_PROVIDERS = {
+    "anthropic": ("anthropic", "CLAUDE_CODE_OAUTH_TOKEN"),
+    "bedrock": ("amazon-bedrock", "ANTHROPIC_BEDROCK_BASE_URL"),
+    "vertex": ("google-vertex", "ANTHROPIC_VERTEX_PROJECT_ID ANTHROPIC_VERTEX_BASE_URL CLOUD_ML_REGION"),
+    "foundry": ("anthropic-foundry", "ANTHROPIC_FOUNDRY_RESOURCE ANTHROPIC_FOUNDRY_BASE_URL"),
+}
+# Nobody is there to approve a tool, and skipping the permission checks is refused to root.
+_TOOLS = ("Bash", "Edit", "Write", "Read", "NotebookEdit", "Skill", "Agent", "WebFetch", "WebSearch")
+_RULES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/CLAUDE.md", ".claude/rules/**")
+_PLUGIN_PARTS = {".claude-plugin", "skills", "agents", "commands", "hooks", ".mcp.json"}
+_MENTION = re.compile(r'(?<!\S)@(?:"([^"]+)"|([^\s#]+)\b)')
+
+
+class Claude:
+    program: str | None = "claude"
+    rules_files: tuple[str, ...] = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
+
+    def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
+        check_cell(inputs, contents, _LEVELS)
+        check_slash_command(inputs, contents, [skill.name for skill in bricks.skills(inputs, contents)])
+        if inputs.provider not in _PROVIDERS:
+            raise Refusal(
+                f'cli = "claude" has no provider {inputs.provider!r}. '
+                f"{suggestion(inputs.provider, _PROVIDERS)} "
+                'For a gateway, use "anthropic" and set ANTHROPIC_BASE_URL.'
+            )
+        for mention in () if judge else _mentions(inputs, contents):
+            if re.search(r"^[.~]*/|\.[a-z]{1,4}$", mention):
+                raise _inlined(mention)
+        for brick in bricks.of_kind(inputs, "extension"):
+            if brick.files:
+                _check_plugin({part for name in brick.files for part in name.split("/")[1:2]})
+
+    def prepare(self, request: Request) -> Invocation:
+        inputs, launch = request.inputs, Launch(request)
+        level = {} if inputs.thinking == DEFAULT_LEVEL else {"effort": inputs.thinking}
+        launch.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
+        launch.env["CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS"] = "1"
+        above = {
+            re.sub(r"[][*?(){}!]", r"\\\g<0>", str(path)) for path in request.inside.tree.resolve().parents
+        }
+        settings = _connect(launch) | {
+            "autoMemoryEnabled": False,
+            "claudeMdExcludes": [str(Path(folder, name)) for folder in sorted(above) for name in _RULES],
+        }
+        argv = ["claude", "--print", "--output-format", "stream-json", "--verbose", "--strict-mcp-config"]
+        argv += ["--model", inputs.model, *(f"--{name}={value}" for name, value in level.items())]
+        argv += ["--settings", launch.write(f"{OURS}/settings.json", settings)]
+        if system := launch.write_system_prompt():
+            argv += ["--system-prompt-file", system]
+        if request.answer:
+            # What a judge reads was written by an agent, and may mention any file.
+            launch.env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
+            return launch.invocation(
+                [*argv, "--json-schema", json.dumps(answers.schema(request.answer)), "--tools="]
+            )
+        for mention in _mentions(inputs, request.contents):
+            if os.path.exists(request.place.tree / mention):  # noqa: PTH110 - Path.exists raises on a long word
+                raise _inlined(mention)
+        bricks.place_skills(launch, f"{_HOME}/skills")
+        for agent in bricks.subagents(inputs, request.contents):
+            launch.write(f"{_HOME}/agents/{agent.name}.md", agent.markdown(**level | agent.header))
+        return launch.invocation([*argv, "--permission-mode", "acceptEdits", *_tool_options(launch)])
+
+    def read(self, output: Output) -> Reading:
+        return _ClaudeReader(output).read()
+
+
+def _mentions(inputs: Inputs, contents: Contents) -> list[str]:
+    return [quoted or bare for quoted, bare in _MENTION.findall(contents.text(inputs.prompt))]
+
+
+def _inlined(mention: str) -> Refusal:
+    return Refusal(
+        f'cli = "claude" would add the content of @{mention} to the prompt, which others get as written. '
+        "Remove the @, or put the word in backticks."
+    )
+
+
+def _check_plugin(parts: set[str]) -> None:
+    if not parts & _PLUGIN_PARTS:
+        raise Refusal(
+            'cli = "claude" takes an extension only as a plugin: a folder with .claude-plugin/plugin.json. '
+            "Point `load` at one, or keep this brick to the cells of another cli."
+        )
+
+
+def _tool_options(launch: Launch) -> list[str]:
+    """`--strict-mcp-config` shuts out the servers above the tree, and so those of tree and plugins too."""
+    options, servers = [], logins.settings(launch.request.place.tree / ".mcp.json").get("mcpServers", {})
+    for path, inside in bricks.place_extensions(launch):
+        _check_plugin({part.name for part in path.glob("*")})
+        options += ["--plugin-dir", inside]
+        declared = json.dumps(logins.settings(path / ".mcp.json"))
+        own = json.loads(declared.replace("${CLAUDE_PLUGIN_ROOT}", json.dumps(inside)[1:-1]))
+        servers |= own.get("mcpServers", own)
+    given = bricks.place_servers(launch)
+    given = {
+        name: server | {"type": "http" if "url" in server else "stdio"} for name, server in given.items()
+    }
+    for file, group in ((f"{OURS}/other-mcp.json", servers), (_SERVERS, given)):
+        options += ["--mcp-config", launch.write(file, {"mcpServers": group})] if group else []
+    return [*options, "--allowedTools=" + ",".join([*_TOOLS, *(f"mcp__{name}" for name in servers | given)])]
+
+
+def _user_folder() -> Path:
+    return logins.user_folder("CLAUDE_CONFIG_DIR", _HOME)
+
+
+def _login() -> logins.Login:
+    return logins.Login(_user_folder() / ".credentials.json", f"{_HOME}/.credentials.json")
+
+
+def _connect(launch: Launch) -> Json:
+    """Returns the settings that the connection needs."""
+    provider, endpoint = launch.request.inputs.provider, launch.request.endpoint
+    if endpoint:
+        launch.env |= {"ANTHROPIC_BASE_URL": endpoint, "ANTHROPIC_API_KEY": SCRIPTED_KEY}
+        # Again as settings, or the repository's own could send the request elsewhere.
+        return {"env": launch.env | {f"CLAUDE_CODE_USE_{name.upper()}": "" for name in [*_PROVIDERS][1:]}}
+    common_name, own = _PROVIDERS[provider]
+    settings = logins.settings(_user_folder() / "settings.json")
+    names = [*NETWORK, *provider_variables(common_name), *own.split()]
+    launch.pass_provider(common_name)
+    variables = {**os.environ, **{name: str(value) for name, value in settings.get("env", {}).items()}}
+    launch.pass_on([*names, "ANTHROPIC_CUSTOM_HEADERS"], variables)
+    if provider != "anthropic":
+        launch.env[f"CLAUDE_CODE_USE_{provider.upper()}"] = "1"
+        return {}
+    launch.share_login(_login())
+    state = logins.content(logins.user_folder("CLAUDE_CONFIG_DIR", "") / ".claude.json")
+    if console_login := {name: state[name] for name in ("primaryApiKey",) if name in state}:
+        launch.write(".claude.json", console_login)
+        launch.mask("", console_login)
+    return {name: settings[name] for name in ("apiKeyHelper",) if name in settings}
+
+
+class _ClaudeReader(Reader):
+    """A `result` has the totals. A run that was stopped has none, and is summed from its sessions."""
+
+    def __init__(self, output: Output) -> None:
+        super().__init__(output)
+        self.calls: dict[str, Event] = {}
+        self.replies: dict[str, Usage] = {}
+        """By message id: each block of a reply repeats the usage."""
+        self.totals = Usage()
+        self.model = output.inputs.model
+
+    def read(self) -> Reading:
+        self.feed(self.output.stdout, self.take)
+        self.reading.sessions = self.files(f"{_HOME}/projects/**/*.jsonl")
+        for session in self.reading.sessions:
+            self.feed(session, self.take_entry)
+        summed = total(self.replies.values()) or Usage(turns=0)
+        best = self.totals if self.totals.tokens >= summed.tokens else summed
+        self.spend(msgspec.structs.replace(best, turns=summed.turns))
+        self.reading.secrets = _login().take_back(self.output.home)
+        return self.conclude()
+
+    def take(self, event: Json) -> None:
+        main = not event.get("parent_tool_use_id")
+        match event["type"], event.get("subtype"):
+            case "system", "init":
+                self.take_start(event)
+            case "system", "api_retry":
+                self.retries += 1
+                self.fail(
+                    f"the request failed: {event.get('error_status') or 'no answer'}, {event.get('error')}"
+                )
+            case "assistant", _ if self.count_reply(event):
+                self.resume()
+                for block in event["message"]["content"]:
+                    self.take_block(block, main=main)
+            case "user", _:
+                for block in event["message"]["content"]:
+                    if call := self.calls.pop(block.get("tool_use_id"), None):
+                        self.settle(call, text_of(block.get("content")), failed=bool(block.get("is_error")))
+            case "result", _:
+                self.take_result(event)
+
+    def take_start(self, event: Json) -> None:
+        self.model = event["model"]  # With its alias resolved.
+        given = [name for file in self.files(_SERVERS) for name in logins.content(file)["mcpServers"]]
+        for server in event.get("mcp_servers", ()):
+            if server["name"] in given and server["status"] in ("failed", "needs-auth"):
+                self.spoil("setup_failed", f"the MCP server {server['name']} did not start")
+        for error in event.get("plugin_errors", ()):
+            self.spoil("setup_failed", f"a plugin did not load: {error.get('message')}")
+
+    def count_reply(self, event: Json) -> bool:
+        """Whether it is a whole reply of a model. Claude Code words its errors as replies too."""
+        message = event["message"]
+        if message["model"] == "<synthetic>":
+            return False
+        names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+        fresh, read, written, output = (count(message["usage"].get(name)) for name in names)
+        usage = Usage(fresh, read, written, output, turns=int(not event.get("aborted")))
+        known = self.replies.get(message["id"], usage)
+        self.replies[message["id"]] = usage if usage.tokens > known.tokens else known
+        return bool(usage.turns)
+
+    def take_block(self, block: Json, *, main: bool) -> None:
+        if block["type"] == "tool_use":
+            name, arguments = block["name"], block["input"]
+            path = arguments.get("file_path") or arguments.get("notebook_path")
+            writes = [path] if path and name in ("Write", "Edit", "NotebookEdit") else []
+            self.calls[block["id"]] = self.call(name, arguments, writes)
+        elif block["type"] == "text" and main:
+            self.say(block["text"])
+        elif block.get("thinking") and main:
+            self.add(Event("reasoning", block["thinking"]))
+
+    def take_result(self, event: Json) -> None:
+        self.take_totals(event)
+        message = event.get("result") or "; ".join(event.get("errors") or ())
+        if not event["is_error"]:
+            denied = sorted({denial["tool_name"] for denial in event.get("permission_denials", ())})
+            self.end("finished", f"Claude Code denied calls to {', '.join(denied)}" if denied else "")
+            self.reading.answer = answers.parse(event.get("structured_output"))
+        elif "max_output_tokens" in (event.get("api_error"), event.get("terminal_reason")):
+            self.end("limit", "the model reached its output limit")
+        elif event.get("stop_reason") == "refusal":
+            self.end("finished", "the model refused")
+        elif event.get("terminal_reason") == "api_error" or event["subtype"] == "success":
+            self.fail(message)
+        elif self.reading.ending != "provider_error":
+            self.end("crashed", message or event["subtype"])
+
+    def take_totals(self, event: Json) -> None:
+        """They run on from one result to the next, and include subagents and requests that were cut."""
+        models = event["modelUsage"].values()
+        names = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
+        fresh, read, written, output = (sum(count(model.get(name)) for model in models) for name in names)
+        guessed = any(model.get("costBasis") == "unknown" for model in models)
+        cost = None if guessed else price(event.get("total_cost_usd"))
+        self.totals = Usage(fresh, read, written, output, cost=cost)
+
+    def take_entry(self, entry: Json) -> None:
+        """Only the session has true output counts, and the effort that was sent."""
+        if entry["type"] == "user" and not entry["isSidechain"]:
+            pattern = r"<command-message>.*\n<command-name>/(.+)</command-name>"
+            if skill := re.match(pattern, text_of(entry["message"]["content"])):
+                self.reading.transcript.skills_expanded.append(skill[1])
+        elif entry["type"] == "assistant" and self.count_reply(entry) and not entry["isSidechain"]:
+            # A skill may choose its own model and effort.
+            by_skill, effort = "attributionSkill" in entry, entry.get("effort")
+            served, asked = entry["message"]["model"], self.output.inputs.thinking
+            self.answered_by(served, entry.get("requestedModel", served) if by_skill else self.model)
+            if asked == DEFAULT_LEVEL or by_skill:
+                self.reading.thinking = self.reading.thinking or effort
+            elif effort:
+                self.thought_at(effort)
+            elif "requestedModel" in entry:  # Older sessions record neither.
+                self.thought_at("none", f'. For a model without levels, set thinking = "{DEFAULT_LEVEL}"')

@@ -1,0 +1,226 @@
+"""Codex: https://developers.openai.com/codex"""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import tomli_w
+
+from trysquare.agents import answers, bricks, logins
+from trysquare.agents.base import Invocation, Output, Reading, Request
+from trysquare.agents.launch import OURS, SCRIPTED_KEY, Launch
+from trysquare.agents.reader import Json, Reader, count, text_of
+from trysquare.agents.refusals import DEFAULT_LEVEL, check_cell, check_rules_not_overridden
+from trysquare.archive.records import Event, Usage
+from trysquare.errors import Refusal
+from trysquare.sandbox.processes import tail
+from trysquare.spec.model import Contents, Inputs
+from trysquare.spec.strict import LARGEST_FILE, read_toml
+
+_HOME = ".codex"
+_SCHEMA = f"{OURS}/schema.json"
+_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent", DEFAULT_LEVEL)
+_ROLE_KEYS = ("name", "description", "model", "model_reasoning_effort", "sandbox_mode")
+_NOT_FOR_A_JUDGE = ("shell_tool", "view_image", "multi_agent", "goals", "sleep_tool", "image_generation")
+
+
+class Codex:
+    program: str | None = "codex"
+    rules_files: tuple[str, ...] = ("AGENTS.md",)
+
+    def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
+        check_cell(inputs, contents, _LEVELS)
+        if bricks.of_kind(inputs, "extension"):
+            raise Refusal(
+                'cli = "codex" cannot load an extension for one run. Give its skills and MCP servers '
+                "as bricks of their own, or keep this brick to the cells of another cli."
+            )
+        for agent in bricks.subagents(inputs, contents):
+            if ignored := [key for key in agent.header if key not in _ROLE_KEYS]:
+                raise Refusal(
+                    f'cli = "codex" would ignore `{ignored[0]}` in the subagent {agent.name}. '
+                    f"Keep its header to {', '.join(_ROLE_KEYS)}."
+                )
+
+    def prepare(self, request: Request) -> Invocation:
+        check_rules_not_overridden(request)
+        inputs, launch = request.inputs, Launch(request)
+        level = {} if inputs.thinking == DEFAULT_LEVEL else {"model_reasoning_effort": inputs.thinking}
+        provider, config = _connect(launch)
+        # Apps and plugins come with the user's account, not with the cell.
+        off = ["apps", "plugins", "omit_skill_descriptions", *(_NOT_FOR_A_JUDGE if request.answer else ())]
+        config |= {
+            "analytics": {"enabled": False},
+            "features": dict.fromkeys(off, False),
+            "approval_policy": "never",
+            # A login shell would replace PATH, and with it the user's toolchains.
+            "allow_login_shell": False,
+            "project_doc_max_bytes": 0 if request.answer else LARGEST_FILE,
+            "mcp_servers": {
+                name: server | {"required": True} for name, server in bricks.place_servers(launch).items()
+            },
+        }
+        bricks.place_skills(launch, ".agents/skills")
+        for agent in bricks.subagents(inputs, request.contents):
+            role = level | agent.header | {"name": agent.name, "developer_instructions": agent.body}
+            launch.write(f"{_HOME}/agents/{agent.name}.toml", tomli_w.dumps(role))
+        # As options, these win over the repository's own .codex/config.toml.
+        fixed = level | {"model_provider": provider}
+        if system := launch.write_system_prompt():
+            fixed["model_instructions_file"] = system
+        argv = ["codex", "exec", "--json", "--skip-git-repo-check", "--model", inputs.model]
+        argv += [f"--config={name}={json.dumps(value, ensure_ascii=False)}" for name, value in fixed.items()]
+        if request.answer:
+            config["web_search"] = "disabled"
+            argv += [
+                "--sandbox=read-only",
+                "--output-schema",
+                launch.write(_SCHEMA, answers.schema(request.answer)),
+            ]
+        else:
+            config["projects"] = {str(request.inside.tree.resolve()): {"trust_level": "trusted"}}
+            # Isolation is the harness's, and the same for every agent.
+            argv += ["--sandbox=danger-full-access"]
+        launch.write(f"{_HOME}/config.toml", tomli_w.dumps(config))
+        return launch.invocation([*argv, "-"])
+
+    def read(self, output: Output) -> Reading:
+        return _CodexReader(output).read()
+
+
+def _user_folder() -> Path:
+    return logins.user_folder("CODEX_HOME", _HOME)
+
+
+def _login() -> logins.Login:
+    return logins.Login(_user_folder() / "auth.json", f"{_HOME}/auth.json")
+
+
+def _connect(launch: Launch) -> tuple[str, Json]:
+    """The provider to ask for, and the settings that reach it."""
+    name, endpoint = launch.request.inputs.provider, launch.request.endpoint
+    if endpoint:
+        launch.env["SCRIPTED_KEY"] = SCRIPTED_KEY
+        scripted = {"name": "scripted", "base_url": endpoint, "env_key": "SCRIPTED_KEY"}
+        return "scripted", {"model_providers": {"scripted": scripted}}
+    file = _user_folder() / "config.toml"
+    settings = read_toml(file, "The settings of Codex") if file.is_file() else {}
+    provider = settings.get("model_providers", {}).get(name, {})
+    config = {key: settings[key] for key in ("openai_base_url", "chatgpt_base_url") if key in settings}
+    launch.pass_provider(name)
+    launch.pass_on([provider.get("env_key", ""), *provider.get("env_http_headers", {}).values()])
+    launch.mask(name, {key: value for key, value in provider.items() if key != "env_http_headers"})
+    if key := os.environ.get(provider.get("env_key", "")):
+        launch.mask(name, {"key": key})
+    if name == "openai" or provider.get("requires_openai_auth"):
+        launch.pass_on(["CODEX_API_KEY"])
+        # `codex exec` reads neither of the usual variables by itself.
+        if not launch.share_login(_login()) and "OPENAI_API_KEY" in launch.env:
+            launch.env.setdefault("CODEX_API_KEY", launch.env["OPENAI_API_KEY"])
+        if "OPENAI_BASE_URL" in launch.env:
+            config.setdefault("openai_base_url", launch.env.pop("OPENAI_BASE_URL"))
+    return name, config | ({"model_providers": {name: provider}} if provider else {})
+
+
+def _usage(figures: Json, turns: int | None) -> Usage:
+    """Codex counts cached tokens within the input."""
+    read, written = count(figures.get("cached_input_tokens")), count(figures.get("cache_write_input_tokens"))
+    fresh = count(count(figures["input_tokens"]) - read - written)
+    return Usage(fresh, read, written, count(figures["output_tokens"]), turns)
+
+
+class _CodexReader(Reader):
+    """The stream has no usage for a failed run or a subagent, so requests are counted in the sessions."""
+
+    def __init__(self, output: Output) -> None:
+        super().__init__(output)
+        self.calls: dict[str, Event] = {}
+        self.requests: set[str] = set()
+        self.thread = ""
+        self.streamed = Usage()
+
+    def read(self) -> Reading:
+        self.feed(self.output.stdout, self.take)
+        self.reading.sessions = self.files(f"{_HOME}/sessions/**/*.jsonl")
+        for session in self.reading.sessions:
+            self.feed(session, self.take_request)
+            if session.stem.endswith(self.thread):
+                self.feed(session, self.take_entry)
+        if self.streamed.tokens > (self.usage or Usage()).tokens:
+            self.usage = self.streamed
+        if self.reading.ending == "finished" and self.files(_SCHEMA):
+            self.reading.answer = answers.parse(self.reading.transcript.response)
+        if failed := re.search("required MCP servers failed.*", tail(self.output.stderr, 4000)):
+            self.spoil("setup_failed", failed[0][:300])
+        self.reading.secrets = _login().take_back(self.output.home)
+        return self.conclude()
+
+    def take(self, event: Json) -> None:
+        match event["type"]:
+            case "thread.started":
+                self.thread = event["thread_id"]
+            case "item.started" | "item.completed":
+                self.take_item(event["item"], done=event["type"] == "item.completed")
+            case "turn.completed":
+                self.end("finished")
+                self.streamed = _usage(event["usage"], None)
+            case "error" | "turn.failed":
+                message = event.get("error", event)["message"]
+                self.retries += message.startswith("Reconnecting")
+                if "max_output_tokens" in message:
+                    self.end("limit", "the model reached its output limit")
+                else:
+                    self.fail(message)
+
+    def take_item(self, item: Json, *, done: bool) -> None:
+        kind = item["type"]
+        if kind == "error":
+            self.add(Event("error", item["message"]))
+            if rerouted := re.match(r"model rerouted: (\S+) -> (\S+)", item["message"]):
+                self.answered_by(rerouted[2], rerouted[1])
+            return
+        # A command that was started earlier may end while a request is failing.
+        if item["id"] not in self.calls:
+            self.resume()
+        if kind == "agent_message":
+            self.say(item["text"] if done else "")
+        elif kind == "reasoning":
+            self.add(Event("reasoning", item["text"]))
+        else:
+            call = self.calls.pop(item["id"], None) or self.start_call(item)
+            if done:
+                result = item.get("aggregated_output") or text_of((item.get("result") or {}).get("content"))
+                self.settle(call, result, failed=item.get("status") in ("failed", "declined"))
+            else:
+                self.calls[item["id"]] = call
+
+    def start_call(self, item: Json) -> Event:
+        if item["type"] == "mcp_tool_call":
+            return self.call(f"mcp__{item['server']}__{item['tool']}", item.get("arguments") or {})
+        arguments: Json = {
+            key: item[key] for key in ("command", "changes", "query", "prompt", "items") if key in item
+        }
+        writes = [change["path"] for change in item.get("changes", ())]
+        return self.call(item.get("tool") or item["type"], arguments, writes)
+
+    def take_request(self, entry: Json) -> None:
+        # A subagent's session may begin with a copy of its parent's.
+        if (
+            entry["type"] == "token_usage_record"
+            and (key := json.dumps(entry["payload"])) not in self.requests
+        ):
+            self.requests.add(key)
+            self.spend(_usage(entry["payload"]["usage"], turns=1))
+
+    def take_entry(self, entry: Json) -> None:
+        payload = entry["payload"]
+        if entry["type"] == "turn_context" and payload.get("effort"):
+            if self.output.inputs.thinking == DEFAULT_LEVEL:
+                self.reading.thinking = payload["effort"]
+            else:
+                self.thought_at(payload["effort"])
+        elif payload.get("role") == "user" and (
+            skill := re.match("<skill>\n<name>(.+)<", text_of(payload["content"]))
+        ):
+            self.reading.transcript.skills_expanded.append(skill[1])

@@ -1,0 +1,105 @@
+"""Furnishing an agent's fresh home and environment."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from importlib.resources import files
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from trysquare.agents import logins
+from trysquare.agents.base import Invocation, Request
+from trysquare.agents.variables import CLOUD_FILES, FILE_VARIABLES, NETWORK, PROXIES, provider_variables
+from trysquare.spec.model import Brick
+
+OURS = ".trysquare"
+"""The folder of the home for what no agent looks for by itself."""
+NOTES = f"{OURS}/notes.jsonl"
+"""Where a hook writes what its agent's own output leaves out."""
+SCRIPTED_KEY = "scripted-key"
+
+
+class Launch:
+    """In a rehearsal, nothing that could authenticate the user gets through."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.env: dict[str, str] = {}
+        self.reads: list[Path] = []
+        self.writes: list[Path] = []
+        self.secrets: dict[str, str] = {}
+        self.pass_on(NETWORK)
+        if request.endpoint:
+            # The scripted model forwards nothing, so as a proxy it is a dead end.
+            self.env |= dict.fromkeys(PROXIES, request.endpoint)
+            self.env |= dict.fromkeys(("NO_PROXY", "no_proxy"), str(urlsplit(request.endpoint).hostname))
+
+    def inside(self, name: str) -> str:
+        return str(self.request.inside.home / name)
+
+    def write(self, name: str, content: object) -> str:
+        """Bytes and text as they are, anything else as JSON. Returns the path that the agent sees."""
+        if not isinstance(content, bytes):
+            content = (content if isinstance(content, str) else json.dumps(content, default=str)).encode()
+        self._path(name).write_bytes(content)
+        return self.inside(name)
+
+    def write_hook(self, name: str, source: str, settings: dict[str, object]) -> str:
+        """One of this package's scripts, which finds its settings in `SETTINGS`."""
+        script = files("trysquare.agents").joinpath(source).read_text()
+        settings = settings | {"notes": self.write(NOTES, b"")}
+        return self.write(name, f"const SETTINGS = {json.dumps(settings)};\n{script}")
+
+    def write_system_prompt(self) -> str | None:
+        system = self.request.inputs.system
+        return self.write(f"{OURS}/system.md", self.request.contents[system]) if system else None
+
+    def place(self, brick: Brick, folder: str) -> str:
+        for name, content in brick.files.items():
+            self.write(f"{folder}/{name}", self.request.contents[content])
+        for name in brick.executable:
+            self._path(f"{folder}/{name}").chmod(0o755)
+        return self.inside(folder)
+
+    def pass_on(self, names: Iterable[str], variables: Mapping[str, str] = os.environ) -> None:
+        for name in () if self.request.endpoint else names:
+            if not (value := variables.get(name)):
+                continue
+            if name in FILE_VARIABLES and Path(value).exists():
+                self.reads.append(Path(value).absolute())
+                value = str(self.reads[-1])
+                self.mask(name, logins.content(self.reads[-1]))
+            elif password := re.match(r"(?:\w+://)?[^/@:]*:([^/]+)@", value):
+                self.secrets[name] = password[1]
+            else:
+                self.mask("", {name: value})
+            self.env[name] = value
+
+    def pass_provider(self, provider: str) -> None:
+        self.pass_on(provider_variables(provider))
+        for name in () if self.request.endpoint else CLOUD_FILES.get(provider, ()):
+            if (path := Path.home() / name).exists() and not self._path(name).is_symlink():
+                self._path(name).symlink_to(path.resolve())
+                self.reads.append(path.resolve())
+                self.mask(path.name, logins.content(path))
+
+    def mask(self, label: str, settings: object) -> None:
+        """Note the credentials among settings that the agent can read."""
+        self.secrets |= logins.credentials(label, settings)
+
+    def share_login(self, login: logins.Login) -> bool:
+        """Whether there is one."""
+        if self.request.endpoint or not login.file.is_file():
+            return False
+        self.writes.append(login.lend(self.request.place.home))
+        self.mask(login.file.name, logins.content(login.file))
+        return True
+
+    def invocation(self, argv: list[str]) -> Invocation:
+        return Invocation(argv, self.env, self.reads, self.writes, self.secrets)
+
+    def _path(self, name: str) -> Path:
+        path = self.request.place.home / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path

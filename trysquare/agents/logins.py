@@ -1,0 +1,107 @@
+"""The user's stored login and endpoint settings: all that an agent takes from their home."""
+
+import configparser
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from trysquare.errors import Refusal
+from trysquare.spec.model import digest
+
+_SECRET_NAME = re.compile(r"(key|key_id|token|secret|password|headers|access|refresh)$", re.IGNORECASE)
+_REFERENCE = re.compile(r"\$\{?\w+\}?|\{env:\w+\}")
+_SHORTEST_SECRET = 8
+_STRING = r'("(?:\\.|[^"\\])*")'
+_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[]}])")
+
+
+class Login(Struct, frozen=True):
+    """Lent by a link and never copied: a renewed token replaces the old one, which stops working."""
+
+    file: Path
+    name: str
+    """Where the agent looks for it in its fresh home."""
+
+    def lend(self, home: Path) -> Path:
+        """Returns the file that the agent must be able to write."""
+        link = home / self.name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(self.file.resolve())
+        self._receipt(home).write_text(digest(self.file.read_bytes()))
+        return self.file.resolve()
+
+    def take_back(self, home: Path) -> dict[str, str]:
+        """Keep a token that the agent renewed by replacing the link. Returns the present credentials."""
+        link, receipt = home / self.name, self._receipt(home)
+        if not (is_own_file(receipt, home) and self.file.is_file()):
+            return {}
+        renewed = content(link) if is_own_file(link, home) else {}
+        # A login that changed meanwhile was renewed by someone else, and theirs stands.
+        untouched = receipt.read_bytes() == digest(self.file.read_bytes()).encode()
+        if untouched and credentials("", renewed) and renewed.keys() >= content(self.file).keys():
+            # In place: the sandboxes of runs in flight hold this very file.
+            with suppress(OSError), self.file.open("r+b") as file:
+                file.write(link.read_bytes())
+                file.truncate()
+        return credentials("login", content(self.file)) | credentials("renewed login", renewed)
+
+    def _receipt(self, home: Path) -> Path:
+        return home / f"{self.name}.lent"
+
+
+def is_own_file(path: Path, home: Path) -> bool:
+    """A plain file, and not a link or pipe that the agent left in its place."""
+    return path.is_file() and not path.is_symlink() and path.resolve().is_relative_to(home.resolve())
+
+
+def user_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default).expanduser().absolute()
+
+
+def settings(path: Path) -> dict[str, Any]:
+    """A JSON file of the user's, if there is one."""
+    return parse_settings(path.read_text("utf-8-sig", "replace"), str(path)) if path.is_file() else {}
+
+
+def parse_settings(text: str, where: str) -> dict[str, Any]:
+    """JSON that may hold comments and trailing commas."""
+    plain = _TRAILING_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text))
+    try:
+        return dict(json.loads(plain.strip() or "{}"))
+    except (ValueError, TypeError) as error:
+        raise Refusal(
+            f"{where} may name the agent's endpoint, but is not valid JSON ({error}). Fix it."
+        ) from None
+
+
+def content(path: Path) -> dict[str, Any]:
+    """What a JSON or INI file of credentials holds; nothing for any other file."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    with suppress(OSError, ValueError, configparser.Error):
+        parser = configparser.RawConfigParser()
+        parser.read_string(path.read_text())
+        return {section: dict(parser[section]) for section in parser.sections()}
+    return {}
+
+
+def credentials(label: str, value: object) -> dict[str, str]:
+    return dict(_credentials(label, value, secret=False))
+
+
+def _credentials(label: str, value: object, *, secret: bool) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            named = bool(_SECRET_NAME.search(name)) and name != "env_key"
+            yield from _credentials(f"{label} {name}".strip(), item, secret=secret or named)
+    elif secret and isinstance(value, str):
+        token = value.removeprefix("Bearer ")
+        if len(token) >= _SHORTEST_SECRET and not _REFERENCE.fullmatch(token):
+            yield label, token

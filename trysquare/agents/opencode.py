@@ -1,0 +1,269 @@
+"""opencode: https://opencode.ai"""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from trysquare.agents import answers, bricks, logins
+from trysquare.agents.base import Invocation, Output, Reading, Request
+from trysquare.agents.launch import NOTES, OURS, SCRIPTED_KEY, Launch
+from trysquare.agents.reader import Json, Reader, count, price
+from trysquare.agents.refusals import DEFAULT_LEVEL, check_cell
+from trysquare.archive.records import Event, Usage
+from trysquare.errors import Refusal
+from trysquare.spec.model import Contents, Inputs
+
+_CONFIG = ".config/opencode"
+_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "thinking", DEFAULT_LEVEL)
+_PLUGIN_KIT = "@opencode-ai/plugin"
+_ENTRY_POINTS = ("index.ts", "index.js", "package.json")
+_SCRIPTED_PACKAGES = ("@ai-sdk/openai-compatible", "@ai-sdk/openai", "@ai-sdk/anthropic")
+_SCRIPTED_PROVIDERS = ("anthropic", "openai", "openrouter")
+"""Built in, and speaking only the formats that the scripted model serves."""
+
+
+class Opencode:
+    program: str | None = "opencode"
+    rules_files: tuple[str, ...] = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
+
+    def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
+        check_cell(inputs, contents, _LEVELS)
+        for brick in bricks.of_kind(inputs, "extension"):
+            entries = {brick.load} if brick.load.endswith((".ts", ".js")) else set()
+            if brick.files and not brick.files.keys() & {
+                *entries,
+                *(f"{brick.load}/{n}" for n in _ENTRY_POINTS),
+            }:
+                raise Refusal(
+                    'cli = "opencode" takes an extension only as a plugin: a .js or .ts file, '
+                    f"or a folder with one of {', '.join(_ENTRY_POINTS)}. Point `load` at one."
+                )
+        for agent in bricks.subagents(inputs, contents):
+            if not isinstance(agent.header.get("tools", {}), dict):
+                raise Refusal(
+                    f'cli = "opencode" cannot read `tools` in the subagent {agent.name}. '
+                    "Write it as a table, such as: tools: {write: false}"
+                )
+
+    def prepare(self, request: Request) -> Invocation:
+        inputs, launch = request.inputs, Launch(request)
+        level = {} if inputs.thinking == DEFAULT_LEVEL else {"variant": inputs.thinking}
+        servers, plugins = bricks.place_servers(launch), _place_plugins(launch)
+        hook: Json = {
+            **level,
+            "servers": list(servers),
+            "plugins": plugins,
+            "schema": answers.schema(request.answer) if request.answer else None,
+        }
+        config: Json = {
+            "provider": _connect(launch),
+            "plugin": [
+                launch.write_hook(f"{OURS}/hook.js", "opencode_hook.js", hook),
+                *plugins,
+            ],
+            "mcp": {name: _server(server) for name, server in servers.items()},
+            "agent": {"general": {"disable": True}, "explore": {"disable": True}},
+            "autoupdate": False,
+            "share": "disabled",
+            "snapshot": False,
+        }
+        if system := launch.write_system_prompt():
+            config["agent"]["build"] = {"prompt": f"{{file:{system}}}"}
+        if request.answer:
+            config["permission"] = {"*": "deny", "verdict": "allow"}
+            launch.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+        bricks.place_skills(launch, f"{_CONFIG}/skills")
+        for agent in bricks.subagents(inputs, request.contents):
+            model = agent.header["model"]
+            model = model if "/" in model and model != inputs.model else f"{inputs.provider}/{model}"
+            text = agent.markdown(**level | agent.header | {"mode": "subagent", "model": model})
+            launch.write(f"{_CONFIG}/agents/{agent.name}.md", text)
+            config["agent"].pop(agent.name, None)
+        # In a variable, these settings win over the repository's own opencode.json.
+        launch.env |= {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "OPENCODE_DISABLE_MODELS_FETCH": "1"}
+        # A title saves the request for one, which is billed and reported nowhere.
+        argv = ["opencode", "run", "--format", "json", "--auto", "--thinking", "--title", "trysquare"]
+        argv += [
+            "--model",
+            f"{inputs.provider}/{inputs.model}",
+            *(f"--variant={name}" for name in level.values()),
+        ]
+        return launch.invocation([*argv, "--print-logs", "--log-level=ERROR"])
+
+    def read(self, output: Output) -> Reading:
+        return _OpencodeReader(output).read()
+
+
+def _server(server: Json) -> Json:
+    if "url" in server:
+        return {"type": "remote", "url": server["url"]}
+    return {"type": "local", "command": [server["command"], *server["args"]], "environment": server["env"]}
+
+
+def _place_plugins(launch: Launch) -> list[str]:
+    """Local ones go where they can import the kit that opencode installs in its config folder."""
+    request = launch.request
+    sources = [file for brick in bricks.of_kind(request.inputs, "extension") for file in brick.files.values()]
+    if not any(_PLUGIN_KIT.encode() in request.contents[source] for source in sources):
+        # No plugin needs it: a lock file that lists it saves an npm install in every run.
+        launch.write(f"{_CONFIG}/package-lock.json", {"packages": {"": {"dependencies": {_PLUGIN_KIT: "*"}}}})
+        (request.place.home / _CONFIG / "node_modules").mkdir()
+    return [inside for _, inside in bricks.place_extensions(launch, f"{_CONFIG}/extensions")]
+
+
+def _login() -> logins.Login:
+    folder = logins.user_folder("XDG_DATA_HOME", ".local/share")
+    return logins.Login(folder / "opencode/auth.json", ".local/share/opencode/auth.json")
+
+
+def _declared_providers() -> Json:
+    """From the user's settings, later ones over earlier, with the files that they refer to read."""
+    folder = logins.user_folder("XDG_CONFIG_HOME", ".config") / "opencode"
+    files = [folder / name for name in ("config.json", "opencode.json", "opencode.jsonc")]
+    files += [Path(name) for name in [os.environ.get("OPENCODE_CONFIG")] if name]
+    variable = "OPENCODE_CONFIG_CONTENT"
+    layers = [(logins.settings(file), file.parent) for file in files]
+    layers.append((logins.parse_settings(os.environ.get(variable, ""), variable), Path()))
+    providers: Json = {}
+    for settings, base in layers:
+        providers = _merged(providers, _with_files(settings.get("provider", {}), base))
+    return providers
+
+
+def _with_files(providers: Json, base: Path) -> Json:
+    def read(match: re.Match[str]) -> str:
+        path = base / Path(match[1]).expanduser()
+        return json.dumps(path.read_text().strip())[1:-1] if path.is_file() else match[0]
+
+    return dict(json.loads(re.sub(r"\{file:([^}]+)\}", read, json.dumps(providers))))
+
+
+def _merged(under: Json, over: Json) -> Json:
+    both = [key for key in over if isinstance(under.get(key), dict) and isinstance(over[key], dict)]
+    return under | over | {key: _merged(under[key], over[key]) for key in both}
+
+
+def _connect(launch: Launch) -> Json:
+    request, declared, providers = launch.request, _declared_providers(), {}
+    for name in bricks.providers(request.inputs, request.contents):
+        launch.pass_provider(name)
+        if request.endpoint:
+            providers[name] = _scripted(name, declared.get(name, {}), request.inputs, request.endpoint)
+        elif name in declared:
+            providers[name] = declared[name]
+            launch.pass_on(
+                [*re.findall(r"\{env:(\w+)\}", json.dumps(declared[name])), *declared[name].get("env", ())]
+            )
+            launch.mask(name, declared[name])
+    # The catalogue that the user's opencode last fetched, so that no run fetches another.
+    if (catalogue := logins.user_folder("XDG_CACHE_HOME", ".cache") / "opencode/models.json").is_file():
+        launch.env["OPENCODE_MODELS_PATH"] = launch.write(f"{OURS}/models.json", catalogue.read_bytes())
+    launch.share_login(_login())
+    return providers
+
+
+def _scripted(name: str, declared: Json, inputs: Inputs, endpoint: str) -> Json:
+    """Keeps what opencode knows of the models wherever the scripted model speaks their format."""
+    provider: Json = {"options": {"baseURL": endpoint, "apiKey": SCRIPTED_KEY}}
+    kept = ("id", "reasoning", "variants", "limit")
+    models = {
+        id: {key: model[key] for key in kept if key in model}
+        for id, model in declared.get("models", {}).items()
+    }
+    if name in _SCRIPTED_PROVIDERS:
+        return provider | {"models": models}
+    models.setdefault(inputs.model, {"variants": {inputs.thinking: {"reasoningEffort": inputs.thinking}}})
+    package = declared["npm"] if declared.get("npm") in _SCRIPTED_PACKAGES else _SCRIPTED_PACKAGES[0]
+    return provider | {"npm": package, "models": models}
+
+
+class _OpencodeReader(Reader):
+    """The stream has the main session. The hook's notes add retries, and the steps of subagents."""
+
+    def __init__(self, output: Output) -> None:
+        super().__init__(output)
+        self.steps: set[str] = set()
+        self.failure = ""
+        """Why the last request failed, if it did."""
+        self.cause = ""
+
+    def read(self) -> Reading:
+        for notes in self.files(NOTES):
+            self.feed(notes, self.take_note)
+        self.feed(self.output.stdout, self.take)
+        if self.reading.answer:
+            self.end("finished")
+        if self.failure and self.reading.ending == "crashed":
+            self.fail(self.failure)
+        if self.usage and self.output.inputs.thinking != DEFAULT_LEVEL:
+            self.reading.thinking = self.output.inputs.thinking  # The hook stops a run at any other.
+        self.reading.sessions = [notes for notes in self.files(NOTES) if notes.stat().st_size]
+        self.reading.secrets = _login().take_back(self.output.home)
+        return self.conclude()
+
+    def take_note(self, note: Json) -> None:
+        if note.get("ending") in ("mismatch", "setup_failed"):
+            self.spoil(note["ending"], note["detail"])
+        elif "answer" in note:
+            self.reading.answer = answers.parse(note["answer"])
+        elif "retry" in note:
+            self.retries += 1
+            self.failure = note["retry"]
+        elif "error" in note:
+            self.cause = note["error"]["data"]["message"]
+            if "plugin" in self.cause.lower() and note["error"]["name"] == "UnknownError":
+                self.spoil("setup_failed", self.cause)
+        else:
+            self.failure = ""
+            self.count_step(note["step"])
+
+    def count_step(self, step: Json) -> None:
+        if step["id"] not in self.steps:
+            self.steps.add(step["id"])
+            tokens, cache = step["tokens"], step["tokens"]["cache"]
+            output = count(tokens["output"]) + count(tokens["reasoning"])
+            prompt = count(tokens["input"]), count(cache["read"]), count(cache["write"])
+            self.spend(Usage(*prompt, output, turns=1, cost=price(step.get("cost"))))
+
+    def take(self, event: Json) -> None:
+        part = event.get("part", {})
+        match event["type"]:
+            case "step_start":
+                self.resume()
+            case "text":
+                self.say(part["text"])
+            case "reasoning":
+                self.add(Event("reasoning", part["text"]))
+            case "tool_use":
+                self.take_call(part["tool"], part["state"])
+            case "step_finish":
+                self.count_step(part)
+                self.take_reason(part["reason"])
+            case "error":
+                error = event["error"]
+                message = error.get("data", {}).get("message") or error["name"]
+                if error["name"] == "MessageOutputLengthError":
+                    self.take_reason("length")
+                elif error["name"] != "MessageAbortedError":
+                    self.fail(self.cause or message)
+
+    def take_reason(self, reason: str) -> None:
+        if reason == "length":
+            self.end("limit", "the model reached its output limit")
+        elif reason in ("stop", "content-filter"):
+            # Some providers say `stop` after a tool call too, and opencode then goes on.
+            self.end("finished" if self.output.outcome.how == "exited" else "crashed")
+        elif reason != "tool-calls":
+            self.fail("the provider's stream ended before its answer did")
+
+    def take_call(self, name: str, state: Json) -> None:
+        arguments = state.get("input", {})
+        writes = [arguments["filePath"]] if name in ("write", "edit") and "filePath" in arguments else []
+        writes += re.findall(
+            r"^\*\*\* (?:\w+ File|Move to): (.+)$", arguments.get("patchText", ""), re.MULTILINE
+        )
+        failed = state["status"] == "error" or bool(state.get("metadata", {}).get("exit"))
+        self.settle(
+            self.call(name, arguments, writes), state.get("output") or state.get("error", ""), failed=failed
+        )

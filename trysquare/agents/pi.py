@@ -1,0 +1,225 @@
+"""pi: https://pi.dev"""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+from trysquare.agents import answers, bricks, logins
+from trysquare.agents.base import Invocation, Output, Reading, Request
+from trysquare.agents.launch import NOTES, OURS, SCRIPTED_KEY, Launch
+from trysquare.agents.reader import Json, Reader, count, price, text_of
+from trysquare.agents.refusals import check_cell, check_rules_not_overridden, check_slash_command
+from trysquare.archive.records import Event, Usage, total
+from trysquare.errors import Refusal
+from trysquare.spec.model import Contents, Inputs
+
+_HOME = ".pi/agent"
+_SESSIONS = f"{_HOME}/sessions/main"
+_LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
+_SCRIPTS = (".ts", ".js", ".mjs", ".cjs", ".mts")
+_SCRIPTED_APIS = ("openai-completions", "openai-responses", "anthropic-messages")
+_SCRIPTED_PROVIDERS = ("anthropic", "openai", "openrouter", "deepseek", "groq", "xai", "zai", "cerebras")
+"""Built in, and speaking only those APIs."""
+
+
+class Pi:
+    program: str | None = "pi"
+    rules_files: tuple[str, ...] = ("AGENTS.md", "CLAUDE.md")
+
+    def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
+        check_cell(inputs, contents, _LEVELS)
+        # `/skill:name` inlines that skill, and is plain text in a cell without it.
+        if not contents.text(inputs.prompt).startswith("/skill:"):
+            check_slash_command(inputs, contents)
+        for brick in bricks.of_kind(inputs, "extension"):
+            if brick.files and not any(name.endswith(_SCRIPTS) for name in brick.files):
+                raise Refusal(
+                    'cli = "pi" takes an extension in JavaScript or TypeScript. This one has neither.'
+                )
+
+    def prepare(self, request: Request) -> Invocation:
+        check_rules_not_overridden(request)
+        inputs, launch = request.inputs, Launch(request)
+        _connect(launch)
+        # A subagent's pi gets no flag for these.
+        defaults = {"defaultProvider": inputs.provider, "defaultThinkingLevel": inputs.thinking}
+        launch.write(f"{_HOME}/settings.json", defaults)
+        bricks.place_skills(launch, f"{_HOME}/skills")
+        servers = {
+            name: server | {"exposure": "direct"} for name, server in bricks.place_servers(launch).items()
+        }
+        launch.write(f"{_HOME}/mcp.json", {"mcpServers": servers})
+        hook = {
+            "sessions": launch.inside(_SESSIONS),
+            "tree": str(request.inside.tree.resolve()),
+            "model": inputs.model,
+            "thinking": inputs.thinking,
+            "servers": list(servers),
+            "schema": answers.schema(request.answer) if request.answer else None,
+        }
+        launch.write_hook(f"{_HOME}/extensions/trysquare.js", "pi_hook.js", hook | _place_subagents(launch))
+        launch.env["PI_OFFLINE"] = "1"
+        argv = ["pi", "--mode", "json", "--provider", inputs.provider, "--model", inputs.model]
+        argv += ["--thinking", inputs.thinking, "--session-dir", launch.inside(_SESSIONS)]
+        argv += ["--tools", "verdict", "--no-approve", "--no-skills"] if request.answer else ["--approve"]
+        if system := launch.write_system_prompt():
+            argv += ["--system-prompt", system]
+        for _, extension in bricks.place_extensions(launch):
+            argv += ["--extension", extension]
+        return launch.invocation(argv)
+
+    def read(self, output: Output) -> Reading:
+        return _PiReader(output).read()
+
+
+def _user_folder() -> Path:
+    return logins.user_folder("PI_CODING_AGENT_DIR", _HOME)
+
+
+def _login() -> logins.Login:
+    return logins.Login(_user_folder() / "auth.json", f"{_HOME}/auth.json")
+
+
+def _connect(launch: Launch) -> None:
+    request = launch.request
+    declared = logins.settings(_user_folder() / "models.json").get("providers", {})
+    providers = {}
+    for name in bricks.providers(request.inputs, request.contents):
+        launch.pass_provider(name)
+        if request.endpoint:
+            providers[name] = _scripted(name, declared.get(name, {}), request.inputs, request.endpoint)
+        elif name in declared:
+            providers[name] = declared[name]
+            launch.pass_on(re.findall(r"\$\{?(\w+)", json.dumps(declared[name])))
+            launch.mask(name, declared[name])
+    launch.write(f"{_HOME}/models.json", {"providers": providers})
+    # The catalogue that `pi update --models` keeps, for models newer than pi itself.
+    if (catalogue := _user_folder() / "models-store.json").is_file():
+        launch.write(f"{_HOME}/{catalogue.name}", catalogue.read_bytes())
+    launch.share_login(_login())
+
+
+def _scripted(name: str, declared: Json, inputs: Inputs, endpoint: str) -> Json:
+    """Keeps what pi knows of the models wherever the scripted model speaks their API."""
+    provider: Json = {"baseUrl": endpoint, "apiKey": SCRIPTED_KEY}
+    api = declared.get("api") if declared.get("api") in _SCRIPTED_APIS else _SCRIPTED_APIS[0]
+    kept = ("id", "name", "reasoning", "thinkingLevelMap", "compat", "contextWindow", "maxTokens")
+    models = [{key: model[key] for key in kept if key in model} for model in declared.get("models", ())]
+    if not models and name not in _SCRIPTED_PROVIDERS:
+        models = [
+            {"id": inputs.model, "reasoning": True, "thinkingLevelMap": {"xhigh": "xhigh", "max": "max"}}
+        ]
+    return provider | ({"api": api, "models": models} if models else {})
+
+
+def _place_subagents(launch: Launch) -> Json:
+    """pi has no tool for them built in. Unless an extension brings one, the hook loads pi's example."""
+    agents = list(bricks.subagents(launch.request.inputs, launch.request.contents))
+    if not agents:
+        return {}
+    for agent in agents:
+        launch.write(f"{_HOME}/agents/{agent.name}.md", agent.markdown())
+    settings = {"subagents": "\n".join(f"- {agent.name}: {agent.header['description']}" for agent in agents)}
+    for folder in Path(shutil.which("pi") or "pi").resolve().parents[:3]:
+        if (example := folder / "examples/extensions/subagent").is_dir():
+            shutil.copytree(example, launch.request.place.home / OURS / "subagent")
+            return settings | {"subagentTool": launch.inside(f"{OURS}/subagent/index.ts")}
+    return settings
+
+
+def _usage(figures: Json, turns: int = 0) -> Usage:
+    fresh, read, written, output = map(
+        count, map(figures.get, ("input", "cacheRead", "cacheWrite", "output"))
+    )
+    return Usage(fresh, read, written, output, turns, cost=price(figures.get("cost", {}).get("total")))
+
+
+class _PiReader(Reader):
+    """pi exits 0 whatever the provider did: only its last message tells how the run ended."""
+
+    def __init__(self, output: Output) -> None:
+        super().__init__(output)
+        self.calls: dict[str, Event] = {}
+        self.stop_reason = ""
+        self.by_tools: Usage | None = None
+        self.by_subagents: Usage | None = None
+
+    def read(self) -> Reading:
+        for notes in self.files(NOTES):
+            self.feed(notes, self.take_note)
+        self.feed(self.output.stdout, self.take)
+        self.reading.sessions = self.files(f"{_HOME}/sessions/**/*.jsonl")
+        for session in self.reading.sessions:
+            self.feed(session, self.take_entry)
+        # Two views of nested work: what tools reported, and what the hook saw in other pi processes.
+        self.spend(
+            max(self.by_subagents or Usage(), self.by_tools or Usage(), key=lambda usage: usage.tokens)
+        )
+        self.reading.secrets = _login().take_back(self.output.home)
+        return self.conclude()
+
+    def take_note(self, note: Json) -> None:
+        if note.get("ending") in ("mismatch", "setup_failed"):
+            self.spoil(note["ending"], note["detail"])
+        elif "unpriced" in note:
+            self.priced = False
+        elif (usage := _usage(note["usage"], turns=1)).tokens:
+            self.priced &= usage.cost is not None
+            self.by_subagents = total([self.by_subagents, usage])
+
+    def take_entry(self, entry: Json) -> None:
+        """Spend that is no message, such as keeping a cache warm."""
+        if entry["type"] == "usage":
+            self.spend(_usage(entry["usage"]))
+
+    def take(self, event: Json) -> None:
+        match event["type"]:
+            case "message_end":
+                self.take_message(event["message"])
+            case "tool_execution_start":
+                name, arguments = event["toolName"], event["args"]
+                writes = [arguments["path"]] if name in ("write", "edit") and "path" in arguments else []
+                self.calls[event["toolCallId"]] = self.call(name, arguments, writes)
+            case "tool_execution_end":
+                call, result = self.calls.pop(event["toolCallId"]), event["result"]
+                self.settle(call, text_of(result.get("content")), failed=event["isError"])
+                if call.name == "verdict" and not call.failed:
+                    self.reading.answer = answers.parse(result["details"])
+            case "compaction_end":
+                self.spend(_usage(event["result"]["usage"]))
+            case "auto_retry_start":
+                self.retries += 1
+            case "agent_settled" if self.stop_reason == "length":
+                self.end("limit", "the model reached its output limit")
+            case "agent_settled" if self.stop_reason in ("stop", "toolUse") and not event.get("aborted"):
+                self.end("finished")
+
+    def take_message(self, message: Json) -> None:
+        if message["role"] == "assistant":
+            self.take_reply(message)
+        elif message["role"] == "toolResult" and message.get("usage"):
+            self.by_tools = total([self.by_tools, _usage(message["usage"])])
+        elif message["role"] == "user" and (
+            skill := re.match('<skill name="(.+?)"', text_of(message["content"]))
+        ):
+            self.reading.transcript.skills_expanded.append(skill[1])
+
+    def take_reply(self, message: Json) -> None:
+        self.stop_reason = message["stopReason"]
+        whole = self.stop_reason not in ("error", "aborted")
+        self.spend(usage := _usage(message["usage"], turns=int(whole)))
+        if self.stop_reason == "error":
+            self.fail(message.get("errorMessage") or "the request failed")
+        if not whole:
+            return
+        self.resume()
+        for part in message["content"]:
+            if part["type"] == "thinking" and part.get("thinking"):
+                self.add(Event("reasoning", part["thinking"]))
+        self.say(text_of(message["content"]), usage)
+        # On Azure the name asked is a deployment's, which says nothing of the model behind it.
+        served = message.get("responseModel") or message["model"]
+        self.answered_by(served, served if message.get("provider") == "azure" else self.output.inputs.model)
+        if level := message.get("thinkingLevel"):
+            self.thought_at(level)

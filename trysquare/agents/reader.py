@@ -1,0 +1,145 @@
+"""What reading any agent's output has in common: one transcript, one sum, one ending."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from trysquare.agents.base import Output, Reading, json_lines
+from trysquare.agents.logins import is_own_file
+from trysquare.agents.models import same_model
+from trysquare.archive.records import Ending, Event, Usage, total
+from trysquare.sandbox.processes import tail
+
+Json = dict[str, Any]
+
+_LONGEST_TEXT = 50_000
+_ROOM = 20_000_000
+_MOST_EVENTS = 50_000
+
+
+class Reader:
+    """An agent's reader feeds it events, and sets the fields of `reading` as it learns them."""
+
+    def __init__(self, output: Output) -> None:
+        self.output = output
+        self.reading = Reading("crashed")
+        self.usage: Usage | None = None
+        self.priced = True
+        """False once a request's price was missing or guessed: a part of the cost is not the cost."""
+        self.retries = 0
+        self._fault: tuple[Ending, str] | None = None
+        self._room = _ROOM
+
+    def feed(self, path: Path, take: Callable[[Json], None]) -> None:
+        for event in json_lines(path):
+            # An extension may print JSON of its own.
+            with suppress(LookupError, TypeError, AttributeError, ValueError):
+                take(event)
+
+    def files(self, pattern: str) -> list[Path]:
+        home = self.output.home
+        return sorted(path for path in home.glob(pattern) if is_own_file(path, home))
+
+    def spend(self, usage: Usage) -> None:
+        if usage.tokens:
+            self.priced &= usage.cost is not None
+            self.usage = total([self.usage, usage])
+
+    def end(self, ending: Ending, detail: str = "") -> None:
+        """How the run ends if nothing follows."""
+        self.reading.ending, self.reading.detail = ending, detail[:1000]
+
+    def resume(self) -> None:
+        """The model has answered, so an earlier failure is not the last word."""
+        self.end("crashed")
+
+    def fail(self, message: str) -> None:
+        self.end("provider_error", message)
+        self.add(Event("error", message))
+
+    def spoil(self, ending: Ending, detail: str) -> None:
+        """The run is not of its cell, however it goes on."""
+        self._fault = self._fault or (ending, detail[:1000])
+
+    def answered_by(self, model: str, asked: str) -> None:
+        same = same_model(asked, model)
+        if not (self.reading.model and (same or self._fault)):
+            self.reading.model = model
+        if not same:
+            self.spoil("mismatch", f"asked for the model {asked}, but {model} answered")
+
+    def thought_at(self, level: str, hint: str = "") -> None:
+        self.reading.thinking = self.reading.thinking or level
+        if level != (asked := self.output.inputs.thinking):
+            self.spoil("mismatch", f"asked for thinking {asked}, but the model ran at {level}{hint}")
+
+    def say(self, text: str, usage: Usage | None = None) -> None:
+        if text:
+            self.reading.transcript.response = text
+        if text or usage:
+            self.add(Event("assistant", text, usage=usage))
+
+    def call(self, name: str, arguments: Json, writes: Iterable[str] = ()) -> Event:
+        """A tool call, to `settle` when its result comes."""
+        tree = self.output.inside.tree
+        paths = (Path(os.path.normpath(tree / path)) for path in writes)
+        written = [str(path.relative_to(tree)) for path in paths if path.is_relative_to(tree)]
+        return self.add(Event("tool", name=name, arguments=self._clip(dict(arguments)), writes=written))
+
+    def settle(self, call: Event, result: str, *, failed: bool) -> None:
+        call.text, call.failed = self._clip(result), failed
+        if failed:
+            call.writes = []
+
+    def add(self, event: Event) -> Event:
+        event.text = self._clip(event.text)
+        if len(events := self.reading.transcript.events) < _MOST_EVENTS:
+            events.append(event)
+        return event
+
+    def _clip(self, value: Any) -> Any:
+        """Keeps the transcript's memory bounded. The archived stream has everything."""
+        if isinstance(value, dict):
+            return {key: self._clip(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._clip(item) for item in value[: 1000 if self._room > 0 else 1]]
+        self._room -= 50
+        if not isinstance(value, str):
+            return value
+        kept = value[: _LONGEST_TEXT if self._room > 0 else 200]
+        self._room -= len(kept)
+        return kept if kept == value else f"{kept}[... {len(value) - len(kept)} more characters]"
+
+    def conclude(self) -> Reading:
+        reading = self.reading
+        if self._fault:
+            reading.ending, reading.detail = self._fault
+        if reading.ending == "crashed" and not reading.detail:
+            cause = tail(self.output.stderr, 600)
+            reading.detail = (
+                f"{self.output.inputs.cli} {self.output.outcome} before it had finished. {cause}".strip()
+            )
+        usage = self.usage or Usage(turns=0)
+        cost = usage.cost if self.priced else None
+        reading.usage = msgspec.structs.replace(usage, retries=self.retries, cost=cost)
+        return reading
+
+
+def text_of(content: str | list[Json] | None) -> str:
+    """A message's content is a string or a list of parts."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(part["text"] for part in content or () if isinstance(part.get("text"), str))
+
+
+def count(value: object) -> int:
+    return value if isinstance(value, int) and value > 0 else 0
+
+
+def price(value: object) -> float | None:
+    """Agents report a model that they have no price for as free."""
+    return value if isinstance(value, int | float) and value > 0 else None

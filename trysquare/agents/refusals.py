@@ -1,0 +1,60 @@
+"""What every real agent would ignore or alter, refused before anything is spent."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from trysquare.agents import bricks
+from trysquare.agents.base import Request
+from trysquare.errors import Refusal, suggestion
+from trysquare.spec.model import Contents, Inputs
+
+DEFAULT_LEVEL = "default"
+"""Asks for no level: for a model that has none."""
+
+
+def check_cell(inputs: Inputs, contents: Contents, levels: Collection[str]) -> None:
+    cli = f'cli = "{inputs.cli}"'
+    if inputs.command:
+        raise Refusal(f'{cli} would ignore `command`. Remove it, or set cli = "command".')
+    if not inputs.usage:
+        raise Refusal(f'{cli} reports its usage. Remove `usage = false`, which is for cli = "command".')
+    if inputs.thinking not in levels:
+        hint = suggestion(inputs.thinking, levels)
+        known = "" if hint.startswith("Known") else f" It has {', '.join(levels)}."
+        raise Refusal(f"{cli} has no thinking level {inputs.thinking!r}. {hint}{known}")
+    if not contents.text(inputs.prompt).strip():
+        raise Refusal(f"{cli} would not call the model on an empty prompt. Write one.")
+    if inputs.system and not contents.text(inputs.system).strip():
+        raise Refusal(f"{cli} would ignore an empty `system`. Write a system prompt, or remove the key.")
+    named = {
+        "skill": Counter(skill.name for skill in bricks.skills(inputs, contents)),
+        "subagent": Counter(agent.name for agent in bricks.subagents(inputs, contents)),
+        "server": Counter(server.name for server in bricks.servers(inputs, contents)),
+    }
+    for kind, names in named.items():
+        for name, count in names.items():
+            if count > 1:
+                raise Refusal(
+                    f"Two bricks hold a {kind} named {name!r}, and one would be ignored. Rename it."
+                )
+
+
+def check_slash_command(inputs: Inputs, contents: Contents, allowed: Collection[str] = ()) -> None:
+    """A cell with an extension may well mean one of its commands."""
+    command = re.match(r"\s*/([\w:-]+)(\s|$)", contents.text(inputs.prompt))
+    if command and command[1] not in allowed and not bricks.of_kind(inputs, "extension"):
+        raise Refusal(
+            f'cli = "{inputs.cli}" would take /{command[1]} for a command of its own, and the prompt might '
+            "never reach the model. Begin the prompt with another word."
+        )
+
+
+def check_rules_not_overridden(request: Request) -> None:
+    inputs = request.inputs
+    sets_rules = inputs.context or inputs.context_append or inputs.no_context
+    if sets_rules and (request.place.tree / "AGENTS.override.md").exists():
+        raise Refusal(
+            f'cli = "{inputs.cli}" reads the repository\'s AGENTS.override.md instead of the rules that '
+            "the cell sets. Remove that file in `setup`."
+        )
