@@ -28,7 +28,7 @@ CONDITIONS = Conditions("c0ffee" * 6 + "c0ff", "command", "1.0", "bwrap", 3, 120
 
 def inputs(prompt="p", **changes):
     given = {"repo": "app", "etalon": "v1", "cli": "command", "provider": "scripted", "model": "m"}
-    return Inputs(**given | {"thinking": "off", "prompt": digest(prompt)} | changes)
+    return Inputs(**given | {"thinking": "off", "prompt": digest(prompt.encode())} | changes)
 
 
 def row(cell, repetition=0, task=None, tokens=1000, duration=10.0, cost=None, **metrics):
@@ -111,7 +111,13 @@ def archive(folder, rows, patch=b"", events=(), conditions=CONDITIONS, **changes
         entry.patch.write_bytes(patch)
         write_record(entry.session / "transcript.json", Transcript(events=list(events)))
         result = Result(run, "finished", "", r.usage, r.duration, 1, digest(patch), [])
-        entry.save_result(result, Configuration(conditions, inputs(r.cell, **changes)))
+        contents = Contents()
+        contents.add(r.cell.encode())
+        made.keep_inputs(inputs(r.cell), contents)
+        write_record(
+            entry.folder / "configuration.json", Configuration(conditions, inputs(r.cell, **changes))
+        )
+        write_record(Path(entry.result_file), result)
     made.write_rows(rows)
     return made
 

@@ -4,8 +4,10 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from trysquare.archive.folder import Archive
 from trysquare.archive.records import Measures, Row
 from trysquare.errors import Refusal, suggestion
+from trysquare.report.text import quoted
 from trysquare.spec.model import Experiment
 from trysquare.stats import gaps, levels
 from trysquare.stats.gaps import Gap
@@ -21,9 +23,18 @@ COST_NAMES = {
 }
 
 
+def require_runs(measures: Measures, archive: Archive) -> None:
+    if not any(row.attempts for row in measures.rows):
+        raise Refusal(f"Nothing has been measured in {archive.folder}. Run the scenario, or check -o.")
+
+
 class Analysis:
-    def __init__(self, experiment: Experiment, measures: Measures, reference: str | None = None) -> None:
+    def __init__(
+        self, experiment: Experiment, measures: Measures, archive: Archive, reference: str | None = None
+    ) -> None:
         self.experiment, self.measures = experiment, measures
+        paid = (entry for entry in archive.entries.values() if entry.run.id in measures.conditions)
+        self.ran = [(entry.run, entry.configuration.inputs) for entry in paid]
         self.verdict = replace(experiment.verdict, reference=reference or experiment.verdict.reference)
         self.sample = Sample(measures.rows, self.verdict, experiment.cells, experiment.metrics)
         self.require_cell(self.verdict.reference, "to take as the reference")
@@ -35,6 +46,17 @@ class Analysis:
             raise Refusal(
                 f"The measures have no cell {cell!r} {purpose}. {suggestion(cell, self.sample.cells)}"
             )
+
+    def share(self, cell: str) -> str:
+        """What the validity filter keeps."""
+        return f"{self.sample.kept.size(cell)}/{self.sample.valid.size(cell)} runs of {quoted(cell)}"
+
+    @cached_property
+    def changed(self) -> list[str]:
+        """The cells whose runs were made with other inputs than the scenario now gives them."""
+        cells = self.experiment.cells
+        declared = ((run, inputs) for run, inputs in self.ran if run.cell in cells)
+        return sorted({run.cell for run, inputs in declared if inputs != self.experiment.inputs(run)})
 
     @cached_property
     def rows(self) -> dict[str, list[Row]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from trysquare.archive.records import total
 from trysquare.report import figures
 from trysquare.report.analysis import Analysis
-from trysquare.report.finding import lacking, per_cell
+from trysquare.report.finding import per_cell
 from trysquare.report.text import counted, listed, quoted
 from trysquare.stats.gaps import Gap
 from trysquare.stats.rule import LEVEL
@@ -18,17 +18,13 @@ def caveats(analysis: Analysis) -> list[str]:
 
 def _populations(analysis: Analysis) -> Iterator[str]:
     sample, verdict = analysis.sample, analysis.verdict
-    if analysis.measures.complete:
-        yield from lacking(analysis)
-
-    def share(cell: str) -> str:
-        return f"{sample.kept.size(cell)}/{sample.valid.size(cell)} runs of {quoted(cell)}"
 
     validity = f"The validity filter ({', '.join(verdict.validity)})"
     if withheld := dict.fromkeys(gap.cell for gap in analysis.gaps if gap.withheld):
         yield (
-            f"{validity} keeps {listed(map(share, withheld), len(withheld))}, against "
-            f"{share(verdict.reference)}. Those gaps compare different populations, so they get no star."
+            f"{validity} keeps {listed(map(analysis.share, withheld), len(withheld))}, against "
+            f"{analysis.share(verdict.reference)}. "
+            "Those gaps compare different populations, so they get no star."
         )
     if values := dict.fromkeys(f"{g.axis or g.task}: {g.cell}" for g in _side_gaps(analysis) if g.withheld):
         yield f"{validity} leaves different populations for {listed(map(quoted, values))}: no star there."
@@ -109,12 +105,12 @@ def _archive(analysis: Analysis) -> Iterator[str]:
     for field in ("concurrency", "timeout"):
         if len(values := sorted({getattr(used, field) for used in conditions})) > 1:
             yield f"The runs did not all have the same {field}: {listed(map(figures.number, values))}."
-    for what, names in (("cells", measures.stale), ("tasks", measures.stale_tasks)):
-        if names:
-            yield (
-                f"STALE {what}, which the scenario no longer declares but whose runs are in the tables: "
-                f"{listed(map(quoted, names), 12)}."
-            )
+    if cells := listed(map(quoted, analysis.changed), 12):
+        yield f"CHANGED since it was measured: {cells}. The figures are those of the earlier set-up."
+    if cells := listed(map(quoted, measures.stale), 12):
+        yield f"STALE cells, which the scenario no longer declares, are still in the tables: {cells}."
+    if tasks := listed(measures.stale_tasks, 12):
+        yield f"STALE tasks were measured, then dropped from the scenario, and are in no table: {tasks}."
     if measures.superseded:
         yield f"--overwrite set aside {counted(measures.superseded, 'earlier run')}, kept in superseded/."
     if measures.carried:

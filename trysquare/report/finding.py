@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from trysquare.archive.records import Measures
 from trysquare.report import figures
 from trysquare.report.analysis import Analysis
 from trysquare.report.text import counted, listed, quoted
@@ -28,16 +29,16 @@ _LACKING = {
 def finding(analysis: Analysis) -> list[str]:
     """The headline, then the rest."""
     if not analysis.measures.complete:
-        return ["The matrix is incomplete, so no cell is compared yet.", *lacking(analysis)]
+        return ["The matrix is incomplete, so no cell is compared yet.", *lacking(analysis.measures)]
     if not analysis.others:
         return ["There is only one cell, so there is nothing to compare."]
     return [*_on_criterion(analysis), *_on_the_rest(analysis)]
 
 
-def lacking(analysis: Analysis) -> list[str]:
+def lacking(measures: Measures) -> list[str]:
     sentences = []
     for state, words in _LACKING.items():
-        if cells := Counter(row.cell for row in analysis.measures.rows if row.state == state):
+        if cells := Counter(row.cell for row in measures.rows if row.state == state):
             sentences.append(f"{counted(cells.total(), 'run')} {words}: {per_cell(cells)}.")
     return sentences
 
@@ -55,7 +56,9 @@ def direction(analysis: Analysis, gap: Gap) -> str:
 
 def evidence(analysis: Analysis, gap: Gap) -> str:
     """The figures behind a gap on the criterion."""
-    size = f"{figures.gap_text(gap)}, 95% interval {figures.interval_text(gap)}"
+    size = figures.gap_text(gap)
+    if gap.low != gap.high:  # One with no width only says that the runs were all alike.
+        size += f", 95% interval {figures.interval_text(gap)}"
     if gap.tasks:
         return f"{size}, over {counted(gap.tasks, 'task')}"
     measure = analysis.sample.metrics[analysis.verdict.criterion]

@@ -19,7 +19,6 @@ def setup(analysis: Analysis) -> dict[str, str]:
     """What was really used, from the runs' own records."""
     experiment, measures, verdict = analysis.experiment, analysis.measures, analysis.verdict
     used = set(measures.conditions.values())
-    declared = [inputs for cell in experiment.cells.values() for inputs in cell.inputs.values()]
 
     def each(values: Iterable[str]) -> str:
         return listed(sorted(set(values))) or "not recorded"
@@ -28,7 +27,7 @@ def setup(analysis: Analysis) -> dict[str, str]:
         "criterion": verdict.criterion + (f" ({verdict.better} is better)" if verdict.better else ""),
         "validity": ", ".join(verdict.validity) or "every valid run counts",
         "agent": each(f"{c.agent} {c.version}".strip() for c in used),
-        "model declared": each(f"{inputs.provider}/{inputs.model}" for inputs in declared),
+        "model": each(f"{inputs.provider}/{inputs.model}" for _, inputs in analysis.ran),
         "commit": each(c.commit[:12] for c in used),
         "isolation": each(c.isolation for c in used),
         "concurrency": each(str(c.concurrency) for c in used),
@@ -48,6 +47,8 @@ def legends(analysis: Analysis) -> dict[str, str]:
     marks = "A gap marked * is established: its 95% interval and a permutation test both rule out no change. "
     marks += "One marked o is inconclusive."
     paired = "Each gap is the mean of the tasks' own gaps; a cost is a ratio where no task's is zero. "
+    flat = any(gap.low == gap.high for gap in analysis.gaps)
+    narrow = " An interval with no width means that the runs were alike, not that the gap is exact." * flat
     baselines = listed(f"{axis} {quoted(values[0])}" for axis, values in analysis.experiment.axes.items())
     return {
         "scores": f"Over valid runs that could be judged{', all tasks together' if suite else ''}, "
@@ -56,7 +57,7 @@ def legends(analysis: Analysis) -> dict[str, str]:
         "pass the validity filter. Tokens in include cached ones; duration is in seconds.",
         "gaps": f"{paired if suite else ''}{marks}",
         "p": f"p allows for the {len(analysis.gaps)} gaps in the table (Holm) and changes no mark. "
-        f"A star with p above 0.05 wants more {'tasks' if suite else 'repetitions'}.",
+        f"A star with p above 0.05 wants more {'tasks' if suite else 'repetitions'}.{narrow}",
         "factors": f"Each value against its axis's first ({baselines}), averaged over the other axes.",
         "task_gaps": "Each task as an experiment of its own: a star here says nothing about other tasks.",
         "tasks": " ".join(

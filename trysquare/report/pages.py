@@ -12,9 +12,9 @@ from trysquare.archive.entry import Entry
 from trysquare.archive.files import write
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Event, Measures, Row
-from trysquare.report import figures, stamp, why
+from trysquare.report import figures, stamp
 from trysquare.report.templating import fill
-from trysquare.report.text import shortened
+from trysquare.report.text import run_label, shortened
 from trysquare.spec.model import Digest
 
 _DIFF_BYTES, _DIFF_LINES, _LINE = 200_000, 1500, 500
@@ -53,7 +53,7 @@ def _page(title: str, row: Row, archive: Archive) -> bytes:
     return fill(
         "run.html",
         title=title,
-        heading=f"{row.cell} · {why.label(row)}",
+        heading=f"{row.cell} · {run_label(row)}",
         run=row.id,
         facts={name: value for name, value in facts.items() if value},
         metrics=[

@@ -20,7 +20,7 @@ from trysquare.spec.model import Experiment
 def render(
     experiment: Experiment, measures: Measures, archive: Archive, reference: str | None, pages: bool
 ) -> None:
-    analysis = Analysis(experiment, measures, reference)
+    analysis = Analysis(experiment, measures, archive, reference)
     # Until the JSON is back, nothing here passes for current.
     archive.synthesis(".json", reference).unlink(missing_ok=True)
     inputs = stamp.inputs(experiment, measures)
@@ -70,6 +70,7 @@ def render(
         "task_scores": analysis.task_scores,
         "setup": setup,
         "summary": [*_terminal_tables(analysis, built), *found, *(f"! {line}" for line in weaknesses)],
+        "scoring": stamp.scoring(experiment, measures),
         "pages": pages,
         "inputs": inputs,
     }

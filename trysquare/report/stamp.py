@@ -20,6 +20,7 @@ class Stamp(msgspec.Struct):
     reference: str
     pages: bool
     summary: list[str]
+    scoring: dict[str, Digest]
 
 
 def read(archive: Archive, reference: str | None) -> Stamp | None:
@@ -34,7 +35,16 @@ def inputs(experiment: Experiment, measures: Measures) -> Digest:
     texts = (e.name, e.title, e.hypothesis, e.overrides, e.metrics, e.verdict)
     # Lists, because the order shows in the tables and a digest sorts keys.
     design = (list(e.cells.values()), list(e.axes.items()), list(e.tasks))
-    return digest([_code(), texts, design, measures])
+    return digest([_code(), texts, design, scoring(experiment, measures), measures])
+
+
+def scoring(experiment: Experiment, measures: Measures) -> dict[str, Digest]:
+    """What gave the scores, for `compare`. Nothing is known of it for measures that came alone."""
+    if not measures.conditions:
+        return {}
+    validators = {f"validator {v.name}": v.fingerprint for v in experiment.validators}
+    tasks = {f"test and scope settings {t.id}".strip(): digest(t.judging) for t in experiment.tasks.values()}
+    return validators | tasks
 
 
 def page_names(measures: Measures) -> list[str | None]:

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from trysquare.archive.records import Row
+
 # Control characters, lone surrogates, what XML forbids, and what reorders the text around it.
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -12,10 +14,11 @@ _MARKUP = re.compile(
     r"""[\\`\[\]|~$\#]
     | (?<!\s)\* | \*(?!\s|$)      # A star between spaces is already literal, and so is
     | (?<![^\W_])_ | _(?![^\W_])  # an underscore within a word.
-    | ^[-+=](?=[-=\s]|$) | (?<=^\d)[.)](?=\s) | (?<=^\d\d)[.)](?=\s)
+    | ^[-+=](?=[-=\s]|$)
     | :(?=//) | (?<=www)\.""",
     re.VERBOSE,
 )
+_LIST_NUMBER = re.compile(r"^\d+(?=[.)](\s|$))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
@@ -29,7 +32,8 @@ def plain(text: str) -> str:
 
 
 def markdown(text: object) -> str:
-    return _MARKUP.sub(r"\\\g<0>", plain(str(text)).strip()).translate(_ENTITIES)
+    escaped = _MARKUP.sub(r"\\\g<0>", plain(str(text)).strip()).translate(_ENTITIES)
+    return _LIST_NUMBER.sub(r"\g<0>\\", escaped)
 
 
 def width(text: str) -> int:
@@ -47,6 +51,10 @@ def counted(count: int, noun: str) -> str:
 
 def quoted(name: str) -> str:
     return f"“{name}”"
+
+
+def run_label(row: Row) -> str:
+    return f"{row.task or ''} #{row.repetition}".strip()
 
 
 def listed(items: Iterable[str], most: int = 6) -> str:

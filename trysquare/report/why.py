@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from trysquare.archive.records import Row
 from trysquare.report.analysis import Analysis
-from trysquare.report.text import shortened
+from trysquare.report.text import run_label, shortened
 
 # What differs between two tellings of one failure: times, addresses and temporary folders.
 _INCIDENTAL = re.compile(r"\b\d+(\.\d+)? ?m?s\b|0x[0-9a-f]+|/tmp/\S+")
@@ -27,7 +27,7 @@ def reasons(analysis: Analysis, links: Sequence[str | None]) -> dict[str, list[R
         for subject, text in _failures(row, bad):
             key = (subject, _INCIDENTAL.sub("", text))
             reason = groups[row.cell].setdefault(key, Reason(subject, shortened(text.strip(), 400), []))
-            reason.runs.append((label(row), link))
+            reason.runs.append((run_label(row), link))
     return {
         cell: sorted(found.values(), key=lambda r: -len(r.runs)) for cell, found in groups.items() if found
     }
@@ -38,20 +38,26 @@ def runs(analysis: Analysis, links: Sequence[str | None]) -> dict[str, list[tupl
     found: dict[str, list[tuple[str, str | None]]] = {cell: [] for cell in analysis.sample.cells}
     for row, link in zip(analysis.measures.rows, links, strict=True):
         if link:
-            found[row.cell].append((label(row), link))
+            found[row.cell].append((run_label(row), link))
     return found
-
-
-def label(row: Row) -> str:
-    return f"{row.task or ''} #{row.repetition}".strip()
 
 
 def _bad_values(analysis: Analysis) -> dict[str, bool]:
     """The value that is a failure, for each boolean metric."""
     verdict = analysis.verdict
-    bad = {metric: False for metric, measure in analysis.sample.metrics.items() if measure.kind == "rate"}
-    if verdict.better == "lower" and verdict.criterion in bad:
-        bad[verdict.criterion] = True
+    rates = [metric for metric, measure in analysis.sample.metrics.items() if measure.kind == "rate"]
+    explained = {
+        (metric, row.metrics.get(metric))
+        for row in analysis.measures.rows
+        for metric in rates
+        if row.state == "valid" and row.reasons.get(metric)
+    }
+    # Where the scenario does not say, a metric that is only ever explained when true names a fault.
+    bad = {metric: (metric, True) in explained and (metric, False) not in explained for metric in rates}
+    declared = [m for v in analysis.experiment.validators if v.mode == "checks" for m in v.metrics]
+    bad |= {metric: False for metric in (*declared, *verdict.validity) if metric in bad}
+    if verdict.better and verdict.criterion in bad:
+        bad[verdict.criterion] = verdict.better == "lower"
     return bad
 
 

@@ -1,5 +1,6 @@
 """Where each cell stands by itself: its scores and its costs."""
 
+import numpy as np
 from msgspec import Struct
 
 from trysquare.stats.resample import bounds, point, resample
@@ -60,7 +61,7 @@ def costs(sample: Sample) -> list[Cost]:
             if measure.name == "turns" or not (n := len(values)):
                 continue
             if sample.tasks:  # Runs of one task are alike, so the task is the unit here too.
-                values = sample.kept.by_task(cell, measure).dropna().to_numpy(float)
+                values = sample.kept.by_task(cell, measure).dropna().to_numpy().astype(np.float64)
             [drawn] = resample([values], "median", sample.verdict.draws, sample.verdict.seed)
             found.append(Cost(cell, measure.name, n, point(values, "median"), *bounds(drawn)))
     return found

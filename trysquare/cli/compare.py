@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import click
+
+from trysquare.cli import options
+
+
+@click.command()
+@click.argument("a", type=options.PATH)
+@click.argument("b", type=options.PATH)
+def command(a: Path, b: Path) -> None:
+    """Set two archives' scores side by side.
+
+    Every difference in their set-up is listed below the scores. Different etalons are refused.
+
+    \b
+    Example:
+      trysquare compare out/scope_v1_scripted_dice_n10 out/scope_v1_scripted_dice_n20
+    """
+    from trysquare.archive.folder import Archive
+    from trysquare.measuring.screen import Screen
+    from trysquare.report.compare import compare
+
+    Screen().say("\n".join(compare(Archive(a), Archive(b))))

@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import click
+
+from trysquare.cli import options
+
+
+@click.command()
+@options.scenario
+@options.out
+@click.option("--format", "kind", type=click.Choice(["csv", "junit", "atif", "swe-bench"]), required=True)
+@click.option("--to", type=options.PATH, help="Folder to write in.  [default: export, in the archive]")
+@options.repetitions
+@options.config
+def command(
+    scenario: Path, out: Path | None, kind: str, to: Path | None, repetitions: int | None, config: Path | None
+) -> None:
+    """Write the runs in another tool's format.
+
+    csv is a line for each run, junit a test case for each, atif a trajectory for each, and
+    swe-bench a file of predictions for each cell and repetition.
+
+    \b
+    Example:
+      trysquare export scenario.toml -o out --format csv --to .
+    """
+    from trysquare.measuring import wording
+    from trysquare.measuring.screen import Screen
+    from trysquare.report.exports import export
+    from trysquare.report.finding import lacking
+    from trysquare.scoring.collect import collect
+
+    experiment, archive = options.open_matrix(scenario, out, config, repetitions=repetitions)
+    measures, screen = collect(experiment, archive), Screen()
+    written = export(kind, experiment, measures, archive, to or archive.folder / "export")
+    for sentence in lacking(measures):
+        screen.complain(f"! {sentence}")
+    if len(written) == 1:
+        screen.say(f"Wrote {wording.shown(written[0])}")
+    else:
+        screen.say(f"Wrote {len(written)} files in {wording.shown(written[0].parent)}")

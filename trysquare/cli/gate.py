@@ -1,0 +1,38 @@
+import sys
+from pathlib import Path
+
+import click
+
+from trysquare.cli import options
+
+NOT_PASSED = 3
+
+
+@click.command()
+@options.scenario
+@options.out
+@click.option("--cell", required=True, metavar="CELL", help="The cell to hold against the reference.")
+@options.repetitions
+@options.config
+def command(
+    scenario: Path, out: Path | None, cell: str, repetitions: int | None, config: Path | None
+) -> None:
+    """Pass or fail one cell, for CI.
+
+    Exits 0 when the cell is established better than the reference on the criterion, or with
+    [verdict] margin, no worse than that. Exits 3 when it is not, and 1 when the matrix is
+    incomplete or out of date. It launches nothing and writes nothing.
+
+    \b
+    Example:
+      trysquare gate scenario.toml -o out --cell "scope / vague"
+    """
+    from trysquare.measuring.screen import Screen
+    from trysquare.report.gate import decide
+    from trysquare.report.text import plain
+    from trysquare.scoring.collect import collect
+
+    experiment, archive = options.open_matrix(scenario, out, config, repetitions=repetitions)
+    decision = decide(experiment, collect(experiment, archive), archive, cell)
+    Screen().say(plain(decision.why))
+    sys.exit(0 if decision.passed else NOT_PASSED)

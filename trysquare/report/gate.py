@@ -1,0 +1,88 @@
+"""A yes or a no on one cell, for CI."""
+
+import math
+from typing import NamedTuple
+
+from trysquare.archive.folder import Archive
+from trysquare.archive.records import Measures
+from trysquare.errors import Refusal
+from trysquare.report import figures
+from trysquare.report.analysis import Analysis, require_runs
+from trysquare.report.finding import direction, evidence, lacking
+from trysquare.report.text import quoted
+from trysquare.spec.model import Experiment
+from trysquare.stats.gaps import contrast_gaps
+from trysquare.stats.margin import worst_case
+
+
+class Decision(NamedTuple):
+    passed: bool
+    why: str
+
+
+def decide(experiment: Experiment, measures: Measures, archive: Archive, cell: str) -> Decision:
+    require_runs(measures, archive)
+    analysis = Analysis(experiment, measures, archive)
+    _require_a_question(analysis, cell)
+    verdict, sample = analysis.verdict, analysis.sample
+    name, against = quoted(cell), f"than {quoted(verdict.reference)} on {verdict.criterion}"
+    found = contrast_gaps(sample, cell, [(verdict.reference, cell)], list(filter(None, [sample.criterion])))
+    if not (found and sample.criterion):
+        return Decision(False, f"{name} cannot be compared: one side has no usable {verdict.criterion}.")
+    [gap] = found
+    if gap.withheld:
+        return Decision(
+            False,
+            f"{name} cannot be compared: the validity filter keeps {analysis.share(cell)}, "
+            f"against {analysis.share(verdict.reference)}.",
+        )
+    if verdict.margin is None:
+        way = direction(analysis, gap) if gap.established else "not shown to be better"
+        return Decision(way == "better", f"{name} is {way} {against}: {evidence(analysis, gap)}.")
+
+    if gap.kind == "rate" and verdict.margin >= 1:
+        raise Refusal(
+            f"{experiment.file}: [verdict] margin is {verdict.margin:g}, and {verdict.criterion} is a rate. "
+            "Give it as a fraction: 0.1 for 10 points."
+        )
+    loss = -worst_case(sample, cell, sample.criterion)
+    margin = _amount(verdict.margin, gap.kind)
+    if math.isinf(loss):
+        bound = f"there are too few {'tasks' if sample.tasks else 'runs'} to bound the loss"
+    else:
+        bound = f"at worst it is {_amount(abs(loss), gap.kind)} {'worse' if loss >= 0 else 'better'}"
+    passed = loss < verdict.margin
+    claim = f"is no more than {margin} worse" if passed else f"may be more than {margin} worse"
+    return Decision(passed, f"{name} {claim} {against}: the gap is {figures.gap_text(gap)}, and {bound}.")
+
+
+def _require_a_question(analysis: Analysis, cell: str) -> None:
+    verdict = analysis.verdict
+    analysis.require_cell(cell, "to gate on")
+    if cell == verdict.reference:
+        raise Refusal(f"{cell!r} is the reference. Give --cell the cell to compare with it.")
+    if not verdict.better:
+        raise Refusal(
+            f"{analysis.experiment.file}: a gate must know which way {verdict.criterion} is better. "
+            'Add better = "higher" or better = "lower" to [verdict].'
+        )
+    if cell in analysis.measures.stale:
+        raise Refusal(
+            f"{analysis.experiment.file} no longer declares {cell!r}. Declare it, or gate on another."
+        )
+    for name in (cell, verdict.reference):
+        if name in analysis.changed:
+            raise Refusal(
+                f"CHANGED: the runs of {name!r} were made with other inputs than the scenario now gives it. "
+                "Measure it again with `trysquare run --overwrite CELL`, then gate."
+            )
+    if not analysis.measures.complete:
+        raise Refusal(
+            " ".join(
+                ["The matrix is incomplete.", *lacking(analysis.measures), "`trysquare run` finishes it."]
+            )
+        )
+
+
+def _amount(value: float, kind: str) -> str:
+    return f"{figures.number(100 * value)} pts" if kind == "rate" else figures.number(value)
