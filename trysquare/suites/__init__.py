@@ -1,0 +1,1 @@
+"""Making suites of tasks, and checking them before anything is spent."""
