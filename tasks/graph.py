@@ -34,7 +34,7 @@ class Graph:
         self.experiment = launch.experiment
         self.archive = launch.archive
         # The plan must be made from an archive that no one else is changing.
-        if executes and self.archive.exists:
+        if executes and self.archive.exists and not launch.taken:
             launch.take()
             settle(launch)
         self.plan = Plan(self.experiment, self.archive, request.wishes)

@@ -161,6 +161,26 @@ class Row(Struct, kw_only=True):
     attempts: int = 1
 
 
+class Stop(Struct, frozen=True):
+    """A cell that was stopped at a planned look, before the last."""
+
+    cell: str
+    repetitions: int
+    why: Literal["established", "futile"]
+
+
+class Looks(Record):
+    """looks.json: the planned looks and what they are taken on, frozen with the first run."""
+
+    looks: tuple[int, ...]
+    criterion: str
+    reference: str
+    validity: tuple[str, ...]
+    passed: dict[str, int] = {}
+    """For each cell, the last look that was taken."""
+    stops: list[Stop] = []
+
+
 class Measures(Struct, kw_only=True):
     """All that a report says about an archive."""
 
@@ -179,6 +199,7 @@ class Measures(Struct, kw_only=True):
     """Runs that `--overwrite` set aside."""
     carried: int = 0
     """Runs that `--extend` copied from a smaller matrix."""
+    stops: list[Stop] = []
 
 
 class RunState(Struct, omit_defaults=True):

@@ -30,6 +30,9 @@ def judge_inputs(judge: Judge, prompt: str, image: str | None = None) -> Inputs:
 
 def check_files(experiment: Experiment) -> None:
     """What only the config or an agent's adapter can tell about the scenario."""
+    for validator in experiment.validators:
+        if validator.problem:
+            raise Refusal(validator.problem)
     for task in experiment.tasks.values():
         address(experiment.machine, task.repo)
     cells = (

@@ -45,7 +45,9 @@ class Scorer:
 
     def _answer(self, entry: Entry, validator: Validator) -> Answer:
         experiment, site = self._launch.experiment, self._launch.site
-        if problem := site.once("sandbox", lambda: sandbox_problem(experiment, site.sandbox)):
+        if problem := validator.problem or site.once(
+            "sandbox", lambda: sandbox_problem(experiment, site.sandbox)
+        ):
             raise Refusal(problem)
         try:
             subject = Subject.of(entry, experiment.tasks[entry.run.task].judging)

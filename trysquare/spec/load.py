@@ -7,6 +7,7 @@ from pathlib import Path
 from trysquare.errors import suggestion
 from trysquare.spec.cells import Cells
 from trysquare.spec.config import load_config
+from trysquare.spec.looks import check_looks
 from trysquare.spec.model import Contents, Experiment, Load, digest
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import ScenarioFile
@@ -64,6 +65,7 @@ def load(
         cells=cells.build(outlines, briefs),
         axes=cells.grid.axes,
         repetitions=count,
+        looks=check_looks(protocol.looks, count, tasks, validators, file.verdict, reader),
         validators=validators,
         verdict=load_verdict(file.verdict, reference, validators, defaults, reader),
         load=Load(

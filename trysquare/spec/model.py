@@ -142,6 +142,8 @@ class Validator(Struct, frozen=True):
     """Changes with anything of the validator's own that could change its answer."""
     command: Words = ()
     judge: Judge | None = None
+    problem: str | None = None
+    """Why its script cannot run. Refused where it would be needed, since published measures need none."""
 
 
 class Verdict(Struct, frozen=True):
@@ -197,6 +199,8 @@ class Experiment(Struct, frozen=True, kw_only=True):
     cells: dict[str, Cell]
     axes: dict[str, tuple[str, ...]] = {}
     repetitions: int
+    looks: tuple[int, ...] = ()
+    """The repetition counts at which a cell may stop, ending at `repetitions`."""
     validators: tuple[Validator, ...]
     verdict: Verdict
     load: Load = Load()

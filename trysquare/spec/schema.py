@@ -68,6 +68,7 @@ class ProtocolTable(Table, frozen=True):
     concurrency: Concurrency | None = None
     timeout: Timeout | None = None
     attempts: Attempts | None = None
+    looks: Annotated[tuple[Annotated[int, Meta(ge=1)], ...], Meta(max_length=20)] = ()
 
 
 class Delta(Table, frozen=True):

@@ -6,10 +6,10 @@ import shutil
 import sys
 from collections.abc import Collection
 
-from trysquare.errors import suggestion
+from trysquare.errors import Refusal, suggestion
 from trysquare.spec.beside import fingerprint
 from trysquare.spec.config import DefaultsTable
-from trysquare.spec.model import Judge, Task, Validator, Verdict, digest
+from trysquare.spec.model import Digest, Judge, Task, Validator, Verdict, Words, digest
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import AgentTable, ScenarioFile, ValidationTable, VerdictTable
 
@@ -80,7 +80,16 @@ def _script(name: str, table: ValidationTable, reader: Reader, where: str) -> Va
     if table.command is None:
         raise reader.refuse(where, "lacks 'command'. Name the script that scores a run.")
     key = f"{where} command"
-    first, *arguments = reader.words(table.command, key)
+    words = reader.words(table.command, key)
+    try:
+        command, content = _resolve(words, reader, key)
+    except Refusal as refusal:
+        return Validator(name, "script", table.metrics, "", problem=str(refusal))
+    return Validator(name, "script", table.metrics, digest([content, sorted(table.metrics)]), command)
+
+
+def _resolve(words: Words, reader: Reader, key: str) -> tuple[Words, Digest]:
+    first, *arguments = words
     if ("/" in first or first.endswith((".py", ".sh"))) and not reader.path(first).exists():
         raise reader.refuse(
             key, f'names {first}, which does not exist. Write it, or score without code: mode = "checks".'
@@ -97,8 +106,7 @@ def _script(name: str, table: ValidationTable, reader: Reader, where: str) -> Va
         [first] if not script else [sys.executable, str(script)] if script.suffix == ".py" else [str(script)]
     )
     content = fingerprint([script, *files] if script else files)
-    identity = digest([content, None if script else first, arguments, sorted(table.metrics)])
-    return Validator(name, "script", table.metrics, identity, (*start, *arguments))
+    return (*start, *arguments), digest([content, None if script else first, arguments])
 
 
 def _judge(name: str, table: ValidationTable, agent: AgentTable, reader: Reader, where: str) -> Validator:

@@ -1,0 +1,134 @@
+"""Paid work is never lost or repeated, whatever happens to the harness."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.support import need_sandbox, wait_for
+
+
+def results(lab):
+    return {path: path.read_bytes() for path in lab.folder.glob("out/*/runs/*/*/run.json")}
+
+
+def test_fifty_kills_at_random_moments_lose_no_finished_run_and_repeat_none(lab):
+    """Finished means that the agent got to its end, whether or not the harness lived to record it."""
+    lab.scenario["protocol"] |= {"repetitions": 150, "concurrency": 3}
+    note = f"echo $nonce >> {lab.root}/"
+    lab.agent(f"nonce=$$-$(date +%N); {note}started; echo $nonce > nonce; sleep 0.0$(($$ % 9))")
+    script = (lab.folder / "agent.sh").read_text()
+    # With TERM ignored, every agent that reaches its last line also exits by itself.
+    lab.write({"agent.sh": f"{script}trap '' TERM; {note}finished\n"})
+    rng, kept = random.Random(7), {}
+    for _ in range(50):
+        before = lab.launches
+        launch = lab.start("run", stdout=subprocess.DEVNULL, start_new_session=True)
+        if rng.random() < 0.8:
+            wait_for(lambda: lab.launches > before or launch.poll() is not None)  # noqa: B023
+        time.sleep(rng.uniform(0, 0.12))
+        assert launch.poll() is None
+        os.killpg(launch.pid, signal.SIGKILL)
+        launch.wait()
+        now = results(lab)
+        assert kept.items() <= now.items()
+        kept = now
+    lab("run")
+    assert kept.items() <= results(lab).items()
+    assert [row["state"] for row in lab.rows()] == ["valid"] * 300
+    archived = [(path.parent / "diff.patch").read_text().split("+")[-1].strip() for path in results(lab)]
+    assert sorted(archived) == sorted((lab.root / "finished").read_text().split())
+    assert sum(row["attempts"] for row in lab.rows()) >= lab.launches > 300
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_keeps_finished_runs_and_the_resume_launches_only_the_rest(lab, number):
+    lab.scenario["protocol"] |= {"repetitions": 2, "concurrency": 1}
+    spent = """echo '{"usage": {"input": 5, "output": 1}}'"""
+    lab.agent(
+        f"if test $(wc -l < {lab.root}/launches) = 3; then {spent}; touch {lab.root}/stuck; sleep 60; fi"
+    )
+    launch = lab.start(
+        "run", module="doit" if number == signal.SIGTERM else "trysquare", start_new_session=True
+    )
+    wait_for((lab.root / "stuck").exists)
+    os.killpg(launch.pid, number)
+    output = launch.communicate()[0]
+    assert (launch.returncode, "Traceback" in output) == (128 + number, False)
+    assert sorted(row["state"] for row in lab.rows()) == ["missing", "valid", "valid"]
+    lab("run")
+    assert (lab.launches, sorted(row["attempts"] for row in lab.rows())) == (5, [1, 1, 1, 2])
+    [cut] = lab.archive.glob("runs/*/*/attempts/1/attempt.json")
+    assert (json.loads(cut.read_text())["ending"], json.loads(cut.read_text())["usage"]["input"]) == (
+        "interrupted",
+        5,
+    )
+
+
+def test_a_second_launch_is_refused_and_status_shows_the_first(lab):
+    lab.agent(f"pwd >> {lab.root}/trees; until test -f {lab.root}/go; do sleep 0.05; done")
+    first, elsewhere = lab.start("run"), None
+    try:
+        wait_for(lambda: lab.launches == 2)
+        assert "in use by another trysquare" in lab("run", code=1)
+        assert "in use by another trysquare" in lab.doit("render", code=1)
+        for where in (lab.archive, "scenario.toml"):
+            assert "running, 0 of 2 runs valid" in lab("status", where)
+        elsewhere = lab.start("run", "-o", "other")
+        wait_for(lambda: lab.launches == 4)
+    finally:
+        (lab.root / "go").touch()
+    assert [(launch.communicate(), launch.returncode)[1] for launch in (first, elsewhere)] == [0, 0]
+    assert len(set((lab.root / "trees").read_text().split())) == 4
+    assert "complete, 2 of 2 runs valid" in lab("status", lab.archive)
+
+
+def test_a_closed_pipe_stops_the_launch_and_keeps_what_was_paid(lab):
+    lab.scenario["protocol"] |= {"repetitions": 10, "concurrency": 2}
+    lab.agent("sleep 0.2")
+    launch = lab.start("run", stderr=subprocess.PIPE)
+    launch.stdout.readline()
+    launch.stdout.close()
+    assert "output was closed" in launch.stderr.read()
+    assert launch.wait() == 1
+    assert len(results(lab)) == lab.launches < 20
+    lab("run")
+    assert lab.launches == 20
+
+
+def test_a_run_that_found_the_disk_full_is_recorded_later_and_not_paid_again(lab):
+    need_sandbox()  # Only to mount a small disk, as any user may.
+    lab.scenario["protocol"] |= {"repetitions": 4, "concurrency": 1}
+    lab.agent("head -c 150000 /dev/urandom > big")
+    lab.save()
+    (lab.folder / "out").mkdir()
+    run = f"{sys.executable} -m trysquare run"
+    script = (
+        f"head -c 3300000 /dev/zero > out/ballast; {run}; echo first $?; rm out/ballast; {run}; "
+        "echo second $?"
+    )
+    small = ["bwrap", "--dev-bind", "/", "/", "--size", "4000000", "--tmpfs", lab.folder / "out"]
+    done = subprocess.run(
+        [*small, "sh", "-c", script], cwd=lab.folder, env=os.environ | lab.env, capture_output=True, text=True
+    )
+    assert "No space left on device" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert "first 1" in done.stdout
+    assert done.stdout.endswith("second 0\n")
+    assert lab.launches == 8
+
+
+def test_an_agent_edited_during_a_launch_does_not_mix_into_it(lab):
+    lab.scenario["protocol"] |= {"repetitions": 2, "concurrency": 1}
+    lab.agent(
+        f"echo first > which; sed 's/first/second/' $0 > {lab.root}/new; "
+        f"chmod +x {lab.root}/new; mv {lab.root}/new {lab.folder}/agent.sh"
+    )
+    lab("run")
+    assert all("+first" in (path.parent / "diff.patch").read_text() for path in results(lab))
+    assert len(results(lab)) == 4

@@ -1,0 +1,184 @@
+"""What an agent finds in its tree."""
+
+import shutil
+
+import pytest
+
+from tests.support import commit, git
+
+
+def seen(lab, cell="base"):
+    return (
+        (lab.run_folder(lab.rows(cell)[0]) / "session/stdout.log")
+        .read_text()
+        .rpartition("{")[0]
+        .rpartition("{")[0]
+    )
+
+
+@pytest.mark.parametrize(("by_url", "by_commit", "history"), [(0, 0, 1), (1, 1, 1), (0, 1, 0), (1, 0, 0)])
+def test_nothing_after_the_etalon_is_in_the_tree(lab, by_url, by_commit, history):
+    etalon = commit(lab.repo, {"a.txt": "second\n"}, tag="v1")
+    later = commit(lab.repo, {"a.txt": "THE FIX\n"}, tag="v2")
+    git(lab.repo, "gc", "-q")
+    lab.one_cell()
+    lab.config["repos"]["demo"] = f"file://{lab.repo}" if by_url else "../repo"
+    lab.scenario["task"] |= {"etalon": etalon if by_commit else "v1", "history": bool(history)}
+    lab.agent(
+        "git fetch --all; git tag -f v2; git push -f --tags; "
+        "git cat-file --batch-all-objects --batch | tr -cd '[:print:]\\n'\n"
+        f"grep -r {lab.root} .git; echo commits=$(git rev-list --all --count) remotes=$(git "
+        "remote) dirty=$(git status -s)."
+    )
+    lab("run")
+    assert f"commits={2 if history else 1} remotes= dirty=.\n" in seen(lab)
+    assert "second" in seen(lab)
+    assert not any(word in seen(lab) for word in ("THE FIX", later, ".git/"))
+    assert git(lab.repo, "rev-parse", "v2") == later
+
+
+def test_the_operators_git_settings_reach_neither_tree_nor_patch(lab):
+    hook = lab.root / "home/hooks"
+    settings = f"""
+        [color]\nui = always\n[diff]\nnoprefix = true\nexternal = false
+        [core]\nautocrlf = true\nexcludesFile = {lab.root}/home/ignore\nhooksPath = {hook}
+        [url "file://{lab.repo}"]\ninsteadOf = https://private.invalid/demo
+    """
+    hooks = {
+        f"../home/hooks/{name}": f"#!/bin/sh\ntouch {lab.root}/hooked\n"
+        for name in ("post-checkout", "reference-transaction")
+    }
+    lab.write(
+        {"../home/.gitconfig": settings, "../home/ignore": "new.txt", "../home/.config/git/ignore": "new.txt"}
+        | hooks
+    )
+    lab.env["GIT_DIR"] = str(lab.repo / ".git")
+    lab.config["repos"]["demo"] = "https://private.invalid/demo"
+    lab.agent("echo new > new.txt; echo edit >> a.txt")
+    lab("run")
+    patch = (lab.run_folder(lab.row()) / "diff.patch").read_bytes()
+    assert lab.row()["metrics"]["touched"] == ["a.txt", "new.txt"]
+    assert patch.startswith(b"diff --git a/a.txt b/a.txt\n")
+    assert b"\n one\n+edit\n" in patch
+    assert not (lab.root / "hooked").exists()
+
+
+def test_rules_are_the_cells_and_never_count_as_work(lab):
+    (lab.repo / "AGENTS.md").symlink_to("CLAUDE.md")
+    commit(lab.repo, {"CLAUDE.md": "Own rule\n"}, tag="v1")
+    lab.scenario["variants"] |= {"more": {"context_append": "Added rule"}, "bare": {"context": False}}
+    lab.agent("git stash -uq; git checkout -q .; git status -s; cat AGENTS.md; echo '|'; cat CLAUDE.md")
+    lab("run")
+    assert {row["cell"]: seen(lab, row["cell"]).removesuffix("|\nOwn rule\n") for row in lab.rows()} == {
+        "base": "Own rule\n",
+        "rule": "Be careful",
+        "more": "Own rule\n\nAdded rule\n",
+        "bare": "",
+    }
+    assert [row["metrics"]["touched"] for row in lab.rows()] == [[]] * 4
+
+
+def test_setup_runs_once_and_its_paths_hold_in_every_copy(either):
+    lab = either
+    setup = (
+        f'echo once >> {lab.root}/setups; mkdir env; echo "cat $PWD/a.txt" > env/tool; '
+        "ln -s $PWD/a.txt env/link"
+    )
+    lab.write({"setup.sh": f"#!/bin/sh\n{setup}\n"})
+    lab.scenario["task"] |= {
+        "setup": "setup.sh",
+        "test_command": "sh -c 'sh env/tool | grep edit && grep edit env/link'",
+    }
+    lab.scenario["validation"][0]["metrics"].append("tests")
+    lab("run", "--only", "base", code=1)
+    lab("run")
+    assert [row["metrics"] for row in lab.rows()] == [
+        {"delivered": True, "touched": ["a.txt"], "tests": True}
+    ] * 2
+    assert (lab.root / "setups").read_text() == "once\n"
+    assert not list(lab.workdir.glob("matrices/*/worktrees/*"))
+
+
+def test_a_patch_still_applies_when_setup_writes_something_else_next_time(lab):
+    lab.write({"setup.sh": "#!/bin/sh\ndate +%N > stamp\n"})
+    lab.scenario["task"]["setup"] = "./setup.sh"
+    lab.agent("echo edit >> stamp")
+    lab.validator("return {'stamp': (run.repo / 'stamp').read_text()}", ["stamp"])
+    lab("run")
+    first = lab.rows()
+    shutil.rmtree(lab.workdir)
+    lab("replay", lab.archive, "--rescore")
+    assert lab.rows() == first
+
+
+def test_a_template_that_a_temp_cleaner_thinned_is_built_again(lab):
+    lab("run", "--only", "base", code=1)
+    next(lab.workdir.glob("matrices/*/templates/*/tree/a.txt")).unlink()
+    next(lab.workdir.glob("sources/*/objects/pack/*.pack")).unlink()
+    lab("run")
+    patches = {(lab.run_folder(row) / "diff.patch").read_text() for row in lab.rows()}
+    assert len(patches) == 1
+
+
+def test_given_files_are_placed_and_edits_to_them_show(lab):
+    lab.write({"notes.md": "hint\n"})
+    lab.scenario["harness"] = {
+        "notes": {"kind": "files", "files": {"docs/notes.md": "notes.md", "b.md": "notes.md"}}
+    }
+    lab.scenario["variants"]["rule"] = {"harness": ["notes"]}
+    lab.agent("test -f b.md && echo mine >> docs/notes.md")
+    lab("run")
+    assert [row["metrics"]["touched"] for row in lab.rows()] == [[], ["docs/notes.md"]]
+    assert "\n hint\n+mine\n" in (lab.run_folder(lab.row("rule")) / "diff.patch").read_text()
+    lab.scenario["harness"]["notes"]["files"] = {"a.txt": "notes.md"}
+    assert "'a.txt', which the repository 'demo' tracks" in lab("validate", code=1)
+
+
+def test_a_moved_tag_leaves_the_recorded_commit_the_etalon(lab):
+    lab.agent("cat a.txt")
+    lab("run", "--only", "base", code=1)
+    commit(lab.repo, {"a.txt": "moved\n"}, tag="v1")
+    shutil.rmtree(lab.workdir)
+    assert "has moved" in lab("run")
+    assert seen(lab, "rule") == "one\n"
+
+
+def test_a_recorded_commit_that_is_gone_is_refused(lab):
+    lab("run", "--only", "base", code=1)
+    shutil.rmtree(lab.workdir)
+    shutil.rmtree(lab.repo)
+    commit(lab.repo, {"a.txt": "rewritten\n"}, tag="v1")
+    assert "no longer has" in lab("run", code=1)
+    assert lab.launches == 1
+
+
+@pytest.mark.parametrize("by_url", [False, True])
+@pytest.mark.parametrize(
+    ("etalon", "words"), [("main", "is a branch"), ("v11", "Did you mean 'v1'"), ("a" * 40, "no commit")]
+)
+def test_an_etalon_that_is_not_pinned_is_refused(lab, by_url, etalon, words):
+    lab.config["repos"]["demo"] = f"file://{lab.repo}" if by_url else "../repo"
+    lab.scenario["task"]["etalon"] = etalon
+    assert words in lab("run", code=1)
+    assert lab.launches == 0
+
+
+@pytest.mark.parametrize("by_url", [False, True])
+@pytest.mark.parametrize("kind", ["submodules", "Git LFS pointers"])
+def test_a_tree_that_would_be_incomplete_is_refused_by_name(lab, by_url, kind):
+    if kind == "submodules":
+        commit(lab.repo / "vendor", {"x": "x"})
+        commit(lab.repo, {".gitmodules": '[submodule "vendor"]\npath = vendor\nurl = ../v\n'}, tag="v1")
+    else:
+        pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
+        commit(lab.repo, {"src/.gitattributes": "*.bin filter=lfs\n", "src/vendor.bin": pointer}, tag="v1")
+    lab.config["repos"]["demo"] = f"file://{lab.repo}" if by_url else "../repo"
+    output = lab("run", code=1)
+    assert kind in output
+    assert "vendor" in output
+    assert lab.launches == 0
+
+
+def test_a_folder_inside_a_repository_does_not_pass_for_it(lab):
+    lab.config["repos"]["demo"] = "../repo/src"
+    assert "top folder of a git repository" in lab("validate", code=1)

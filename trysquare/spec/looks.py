@@ -1,0 +1,32 @@
+"""`[protocol] looks`: where a cell may stop early."""
+
+from collections.abc import Mapping
+
+from trysquare.spec.model import Task, Validator
+from trysquare.spec.reader import Reader
+from trysquare.spec.schema import VerdictTable
+
+
+def check_looks(
+    looks: tuple[int, ...],
+    repetitions: int,
+    tasks: Mapping[str, Task],
+    validators: tuple[Validator, ...],
+    verdict: VerdictTable,
+    reader: Reader,
+) -> tuple[int, ...]:
+    key = "[protocol] looks"
+    if not looks:
+        return ()
+    if list(looks) != sorted(set(looks)) or looks[-1] != repetitions:
+        raise reader.refuse(key, f"must rise, and end at the number of repetitions, {repetitions}.")
+    if "" not in tasks:
+        raise reader.refuse(
+            key,
+            "cannot stop a suite early: its evidence comes from its tasks, not its repetitions. Remove it.",
+        )
+    if any(v.mode == "form" and {verdict.criterion, *verdict.validity} & set(v.metrics) for v in validators):
+        raise reader.refuse(
+            key, "need the criterion during the launch, and a form comes after it. Remove them."
+        )
+    return looks if len(looks) > 1 else ()
