@@ -1,12 +1,16 @@
 """One process's hold on an archive: the lock, the site, and the means to stop."""
 
 import threading
+from collections.abc import Collection
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Self
 
 from trysquare.archive.entry import Entry
 from trysquare.archive.folder import Archive
 from trysquare.errors import Refusal
+from trysquare.measuring.attempt import Order, Product, perform
+from trysquare.measuring.readiness import machine_problems
 from trysquare.measuring.screen import Screen
 from trysquare.measuring.site import Site
 from trysquare.spec.model import Experiment, Run
@@ -53,6 +57,13 @@ class Launch:
                 "Run the scenario first, or point to its matrix with -o and --repetitions."
             )
         self.take()
+
+    def problems(self, cells: Collection[str]) -> list[str]:
+        """What is missing, where the runs execute, to launch these cells."""
+        return list(machine_problems(self.experiment, self.site.sandbox, cells))
+
+    def perform(self, order: Order, folder: Path) -> Product:
+        return perform(self.site, order, folder)
 
     @property
     def stopping(self) -> bool:

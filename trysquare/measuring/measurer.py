@@ -7,11 +7,11 @@ from trysquare.archive.records import RESULTS, Attempt
 from trysquare.errors import Refusal
 from trysquare.measuring import wording
 from trysquare.measuring.admission import Admission, Breaker
-from trysquare.measuring.attempt import Order, Product, perform
+from trysquare.measuring.attempt import Order, Product
 from trysquare.measuring.call import pinned
 from trysquare.measuring.launch import Launch
 from trysquare.measuring.plan import Plan
-from trysquare.measuring.readiness import check_repository, machine_problems
+from trysquare.measuring.readiness import check_repository
 from trysquare.measuring.recording import record, scratch_of
 from trysquare.spec.model import Run
 from trysquare.workspace.repository import Repository
@@ -33,9 +33,7 @@ class Measurer:
         launch, plan, archive = self._launch, self._plan, self._launch.archive
         announce(launch, plan, judgements)
         cells = {run.cell for run in plan.pending}
-        if (cells or judgements) and (
-            problems := list(machine_problems(self._experiment, launch.site.sandbox, cells))
-        ):
+        if (cells or judgements) and (problems := launch.problems(cells)):
             raise Refusal("\n".join(problems))
         if not launch.taken:
             launch.take()
@@ -92,7 +90,7 @@ class Measurer:
             attempt = Attempt(run=entry.run, number=entry.attempts + 1, scratch=secrets.token_hex(8))
             entry.save_attempt(attempt)
             launch.archive.entries[entry.run.id] = entry
-            product = perform(launch.site, order, scratch_of(launch, attempt))
+            product = launch.perform(order, scratch_of(launch, attempt))
             record(launch, entry, attempt, product)
             self._announce_version(product)
             if product.ending in (*RESULTS, "setup_failed"):
