@@ -85,6 +85,7 @@ def test_reasons_are_grouped_counted_and_linked(tmp_path):
     archive = made.archive(tmp_path, rows)
     report.write(made.experiment(rows), made.measures(rows), archive)
     assert "- 2 runs: tests is false: 1 failed in 0.12s\n  - 1 run: " in archive.synthesis(".md").read_text()
+    assert "tests is false in 3 runs" in archive.synthesis(".html").read_text()
     assert f'href="runs/{rows[0].id}/diff.patch"' in archive.synthesis(".html").read_text()
 
 
@@ -173,9 +174,13 @@ print(*{{"pandas", "numpy", "jinja2"}} & set(sys.modules))
 
 
 def test_load_gives_a_line_for_each_run_with_unjudged_metrics_missing(tmp_path):
-    made.archive(tmp_path, [*ROWS, made.row("rule", 6, tests=None)])
-    runs = trysquare.load(str(tmp_path))
+    made.archive(tmp_path / "out" / "one", [*ROWS, made.row("rule", 6, tests=None)])
+    runs = trysquare.load(f"{tmp_path}/out/one")
     assert runs.groupby("cell")["tests"].mean().to_dict() == {"base": 1 / 6, "rule": 1}
     assert (len(runs), runs["in"].sum()) == (13, 13_000)
+    assert len(trysquare.load(tmp_path / "out")) == 13
+    made.archive(tmp_path / "out" / "other", ROWS)
+    with pytest.raises(Refusal, match="Name one: one and other"):
+        trysquare.load(tmp_path / "out")
     with pytest.raises(Refusal, match=r"no measures\.json"):
         trysquare.load(tmp_path / "elsewhere")

@@ -71,7 +71,9 @@ def as_atif(experiment: Experiment, measures: Measures, archive: Archive) -> Fil
 def as_predictions(experiment: Experiment, measures: Measures, archive: Archive) -> Files:
     """SWE-bench's format has no repetition, so there is a file for each cell and repetition."""
     if not experiment.is_suite:
-        raise Refusal(f"{experiment.file} has no [[tasks]], whose ids a SWE-bench prediction needs.")
+        raise Refusal(
+            f"{experiment.file} has no [[tasks]], whose ids a SWE-bench prediction needs. Add some."
+        )
     files: dict[str, list[bytes]] = defaultdict(list)
     for row, entry, cell in _paid(measures, archive):
         try:

@@ -10,13 +10,13 @@ from trysquare.stats.gaps import Gap
 from trysquare.stats.levels import score
 from trysquare.stats.rule import FEWEST_RUNS, FEWEST_TASKS
 
-_SPELLED_OUT = 4
+_SPELLED_OUT = 3
 _COSTS = {
     "in": ("Fewer tokens in", "More tokens in"),
     "out": ("Fewer tokens out", "More tokens out"),
     "turns": ("Fewer turns", "More turns"),
     "duration": ("Faster", "Slower"),
-    "cost": ("Cheaper", "Dearer"),
+    "cost": ("Cheaper", "Costlier"),
 }
 _LACKING = {
     "missing": "not run yet",
@@ -108,7 +108,7 @@ def _why_none(analysis: Analysis) -> str:
     sample = analysis.sample
     if analysis.few_tasks:
         return (
-            f"Too few tasks to establish anything: it takes {FEWEST_TASKS}, and there are only "
+            f"Too few tasks to establish anything: it takes {FEWEST_TASKS}, and the suite has "
             f"{len(sample.tasks)}. Each task's own gaps are given instead."
         )
     if not sample.tasks and max(map(sample.kept.size, sample.cells)) < FEWEST_RUNS:

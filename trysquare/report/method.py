@@ -44,7 +44,10 @@ def setup(analysis: Analysis) -> dict[str, str]:
 
 def legends(analysis: Analysis) -> dict[str, str]:
     suite = bool(analysis.sample.tasks)
-    marks = "A gap marked * is established: its 95% interval and a permutation test both rule out no change. "
+    nothing = "zero (1 for a ratio)" if suite else "zero"
+    marks = (
+        f"A gap marked * is established: its 95% interval excludes {nothing} and a permutation test agrees. "
+    )
     marks += "One marked o is inconclusive."
     paired = "Each gap is the mean of the tasks' own gaps; a cost is a ratio where no task's is zero. "
     flat = any(gap.low == gap.high for gap in analysis.gaps)
@@ -61,7 +64,10 @@ def legends(analysis: Analysis) -> dict[str, str]:
         "factors": f"Each value against its axis's first ({baselines}), averaged over the other axes.",
         "task_gaps": "Each task as an experiment of its own: a star here says nothing about other tasks.",
         "tasks": " ".join(
-            [f"{analysis.verdict.criterion} on each task, after the validity filter.", *_alike(analysis)]
+            [
+                f"The criterion, {analysis.verdict.criterion}, on each task, after the validity filter.",
+                *_alike(analysis),
+            ]
         ),
     }
 

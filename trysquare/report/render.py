@@ -12,6 +12,7 @@ from trysquare.report.analysis import Analysis
 from trysquare.report.caveats import caveats
 from trysquare.report.finding import finding
 from trysquare.report.pages import link, write_pages
+from trysquare.report.scatter import scatter
 from trysquare.report.templating import fill
 from trysquare.report.text import paragraphs, quoted
 from trysquare.spec.model import Experiment
@@ -52,7 +53,8 @@ def render(
         "forests": pictures.forests(analysis, analysis.gaps),
         "factor_forests": pictures.forests(analysis, analysis.factors),
         "strips": pictures.strips(analysis),
-        "scatter": pictures.scatter(analysis),
+        "scatter": scatter(analysis),
+        "tally": why.tally,
         "bars": pictures.task_grid(analysis),
         "pages": why.runs(analysis, links) if pages else {},
     }

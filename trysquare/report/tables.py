@@ -126,7 +126,7 @@ def endings(analysis: Analysis) -> Table:
         [
             cell,
             *(str(counts[cell][name]) for name in names),
-            str(sum(row.usage.retries for row in runs if row.usage)),
+            str(used.retries) if (used := total(row.usage for row in runs)) else "n/a",
             *(failures(failed[cell]) if analysis.measures.failed_attempts else []),
         ]
         for cell, runs in analysis.rows.items()

@@ -25,5 +25,5 @@ def _environment(html: bool) -> jinja2.Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.filters["counted"] = text.counted
+    environment.filters.update(counted=text.counted, unbroken=text.unbroken)
     return environment

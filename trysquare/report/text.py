@@ -36,6 +36,11 @@ def markdown(text: object) -> str:
     return _LIST_NUMBER.sub(r"\g<0>\\", escaped)
 
 
+def unbroken(sentence: str) -> str:
+    """So that no line ends between a number's thousands."""
+    return re.sub(r"(?<=\d) (?=\d{3}\b)", "\u00a0", sentence)
+
+
 def width(text: str) -> int:
     """In a terminal's columns."""
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

@@ -1,6 +1,7 @@
 """Why runs failed: each cell's reasons, grouped and counted."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ class Reason(NamedTuple):
 
 
 def reasons(analysis: Analysis, links: Sequence[str | None]) -> dict[str, list[Reason]]:
-    """By cell, commonest first. `links` has one entry for each row."""
+    """By cell: the criterion's, then the commonest. `links` has one entry for each row."""
     groups: dict[str, dict[tuple[str, str], Reason]] = {cell: {} for cell in analysis.sample.cells}
     bad = _bad_values(analysis)
     for row, link in zip(analysis.measures.rows, links, strict=True):
@@ -28,9 +29,16 @@ def reasons(analysis: Analysis, links: Sequence[str | None]) -> dict[str, list[R
             key = (subject, _INCIDENTAL.sub("", text))
             reason = groups[row.cell].setdefault(key, Reason(subject, shortened(text.strip(), 400), []))
             reason.runs.append((run_label(row), link))
-    return {
-        cell: sorted(found.values(), key=lambda r: -len(r.runs)) for cell, found in groups.items() if found
-    }
+
+    def order(reason: Reason) -> tuple[bool, int]:
+        return not reason.subject.startswith(f"{analysis.verdict.criterion} is "), -len(reason.runs)
+
+    return {cell: sorted(found.values(), key=order) for cell, found in groups.items() if found}
+
+
+def tally(found: list[Reason]) -> Counter[str]:
+    """How many runs each subject concerns, whatever their reasons."""
+    return Counter(reason.subject for reason in found for _ in reason.runs)
 
 
 def runs(analysis: Analysis, links: Sequence[str | None]) -> dict[str, list[tuple[str, str | None]]]:
