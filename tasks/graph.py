@@ -1,7 +1,7 @@
 """What the steps of one pass over the graph share."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,13 @@ from msgspec import Struct
 from trysquare.archive.names import slugs
 from trysquare.archive.records import Measures
 from trysquare.errors import explain
+from trysquare.measuring.budget import Budget
 from trysquare.measuring.launch import Launch
 from trysquare.measuring.measurer import Measurer
 from trysquare.measuring.plan import Plan, Wishes
 from trysquare.measuring.recording import settle
 from trysquare.measuring.site import Interrupted
+from trysquare.measuring.spending import Spending
 from trysquare.spec.model import Run
 
 Step = dict[str, Any]
@@ -22,6 +24,7 @@ Step = dict[str, Any]
 
 class Request(Struct, frozen=True):
     wishes: Wishes = Wishes()
+    budgets: Sequence[Budget] = ()
     rescore: bool = False
     reference: str | None = None
     pages: bool = False
@@ -38,7 +41,8 @@ class Graph:
             launch.take()
             settle(launch)
         self.plan = Plan(self.experiment, self.archive, request.wishes)
-        self.measurer = Measurer(launch, self.plan)
+        self.spending = Spending(launch, self.plan, request.budgets)
+        self.measurer = Measurer(launch, self.plan, self.spending)
         self.measures: Measures | None = None
         """Once collected."""
         self.launched: list[Run] = []

@@ -76,12 +76,13 @@ def _preflight(graph: Graph) -> None:
 
 
 def _is_measured(graph: Graph, run: Run) -> bool:
-    if graph.launch.entry(run).result:
+    if graph.launch.entry(run).result or not graph.plan.horizon.may_need(run):
         return True
     graph.measurer.admission.queue(run)
     return False
 
 
 def _measure(graph: Graph, run: Run) -> None:
-    graph.launched.append(run)
+    if graph.plan.horizon.may_need(run):
+        graph.launched.append(run)
     graph.measurer.measure(run)

@@ -16,7 +16,8 @@ def steps(graph: Graph) -> Iterator[Step]:
     yield from _steps(graph, "score", FREE, scorer.due, scorer.score, [])
     if has_judge(graph):
         yield {"basename": "judge", "name": None, "doc": "ask the judge; an answer is never paid for again"}
-        yield from _steps(graph, "judge", ("judge",), judges.due, judges.judge, ["preflight"])
+        graph.spending.judges = judges.judge
+        yield from _steps(graph, "judge", ("judge",), judges.due, graph.spending.judge, ["preflight"])
 
 
 def has_judge(graph: Graph) -> bool:

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from trysquare.measuring.launch import Launch
 
-from . import collect, measure, score
+from . import collect, looks, measure, score
 from .graph import Graph, Request, Step
 from .reporter import Reporter
 
@@ -34,15 +35,32 @@ def namespace(graph: Graph) -> dict[str, Any]:
 
 
 def _matrix(graph: Graph) -> Iterator[Step]:
+    """Preflight, a stage of runs up to each look, then the report. Without looks there is one stage.
+
+    A `setup` step starts once the dependencies are done, without depending on them itself. So these follow
+    each other here, while `doit render`, or one run asked for by name, leads to none of the others.
+    """
     wanted = {run.id for run in graph.plan.wanted} | graph.plan.kept.keys()
-    names = [graph.name(run) for run in graph.scored_runs if run.id in wanted]
+    runs = [run for run in graph.scored_runs if run.id in wanted]
     kinds = ("score", "judge") if score.has_judge(graph) else ("score",)
-    scores = [f"{kind}:{name}" for name in names for kind in kinds]
-    # A `setup` step starts once the dependencies are done, without depending on them itself. So scoring
-    # follows preflight here, and rendering follows every run, while `doit render` leads to neither.
-    yield {"basename": "_scored", "actions": None, "task_dep": ["preflight"], "setup": scores}
+    previous, last = "preflight", graph.experiment.repetitions
+    for start, end in pairwise([0, *(graph.experiment.looks or [last])]):
+        scores = [
+            f"{kind}:{graph.name(run)}" for run in runs if start <= run.repetition < end for kind in kinds
+        ]
+        yield {
+            "basename": "_stage",
+            "name": str(end),
+            "actions": None,
+            "task_dep": [previous],
+            "setup": scores,
+        }
+        previous = f"_stage:{end}"
+        if end < last:
+            yield looks.step(graph, end, after=previous)
+            previous = f"look:{end}"
     doc = "measure what is missing, score it and render (the default)"
-    yield {"basename": "matrix", "actions": None, "task_dep": ["_scored"], "setup": ["render"], "doc": doc}
+    yield {"basename": "matrix", "actions": None, "task_dep": [previous], "setup": ["render"], "doc": doc}
 
 
 def execute(launch: Launch, step: str, **request: Any) -> int:

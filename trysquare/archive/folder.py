@@ -15,7 +15,7 @@ import msgspec
 from trysquare.archive.entry import Entry, subfolders
 from trysquare.archive.files import read_record, write, write_record
 from trysquare.archive.names import slugs
-from trysquare.archive.records import MatrixState, Row
+from trysquare.archive.records import Looks, MatrixState, Row
 from trysquare.errors import Refusal
 from trysquare.spec.model import Contents, Experiment, Inputs, Run, digest
 
@@ -30,6 +30,7 @@ class Archive:
         self.measures_file = folder / "measures.json"
         self.state_file = folder / "state.json"
         self.pages = folder / "pages"
+        self._looks_file = folder / "looks.json"
         self._runs = folder / "runs"
         self._inputs = folder / "inputs"
         self._superseded = folder / "superseded"
@@ -142,6 +143,15 @@ class Archive:
 
     def write_state(self, state: MatrixState) -> None:
         write_record(self.state_file, state)
+
+    def read_looks(self) -> Looks | None:
+        return read_record(self._looks_file, Looks)
+
+    def write_looks(self, looks: Looks | None) -> None:
+        if looks:
+            write_record(self._looks_file, looks, durable=True)
+        else:
+            self._looks_file.unlink(missing_ok=True)
 
     def drop_reports(self) -> None:
         """Before any record changes: an old report must never look current."""

@@ -13,17 +13,19 @@ from trysquare.measuring.launch import Launch
 from trysquare.measuring.plan import Plan
 from trysquare.measuring.readiness import check_repository
 from trysquare.measuring.recording import record, scratch_of
+from trysquare.measuring.spending import Spending
 from trysquare.spec.model import Run
 from trysquare.workspace.repository import Repository
 
 
 class Measurer:
-    def __init__(self, launch: Launch, plan: Plan) -> None:
+    def __init__(self, launch: Launch, plan: Plan, spending: Spending) -> None:
+        self._spending = spending
         self._launch = launch
         self._plan = plan
         self._experiment = experiment = launch.experiment
         self._breaker = Breaker(len(experiment.cells))
-        self.admission = Admission(experiment.load.concurrency, [self._breaker])
+        self.admission = Admission(experiment.load.concurrency, [self._breaker, spending])
         self._commits: dict[str, str] = {}
         self._versions: dict[str, set[str]] = {}
         self._width = min(50, max((len(wording.label(run)) for run in plan.wanted), default=0))
@@ -35,10 +37,12 @@ class Measurer:
         cells = {run.cell for run in plan.pending}
         if (cells or judgements) and (problems := launch.problems(cells)):
             raise Refusal("\n".join(problems))
+        self._spending.check()
         if not launch.taken:
             launch.take()
             if archive.entries:
                 raise Refusal(f"Another trysquare has just written to {archive.folder}. Run again to resume.")
+        plan.horizon.save()
         if plan.overwritten or not archive.entries:
             launch.site.sweep(templates=True)
         if plan.overwritten:
@@ -65,8 +69,10 @@ class Measurer:
         launch = self._launch
         try:
             # Checked here too, because doit can be told to ignore what is up to date.
-            if not launch.entry(run).result and not launch.stopping and self.admission.enter(run):
+            due = not launch.entry(run).result and self._plan.horizon.allows(run)
+            if due and not launch.stopping and self.admission.enter(run):
                 self._attempts(launch.entry(run))
+                self._spending.finish(launch.entry(run))
         finally:
             self.admission.leave(run)
             if self.admission.objection:
@@ -83,7 +89,7 @@ class Measurer:
         )
         product = None
         for _ in range(experiment.load.attempts):
-            if launch.stopping:
+            if launch.stopping or (product and self._spending.exhausted()):
                 break
             launch.changing()
             launch.archive.keep_inputs(order.inputs, experiment.contents)
@@ -92,6 +98,7 @@ class Measurer:
             launch.archive.entries[entry.run.id] = entry
             product = launch.perform(order, scratch_of(launch, attempt))
             record(launch, entry, attempt, product)
+            self._spending.spend(entry.run, product.usage)
             self._announce_version(product)
             if product.ending in (*RESULTS, "setup_failed"):
                 break

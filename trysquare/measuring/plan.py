@@ -7,6 +7,7 @@ from msgspec import Struct
 from trysquare.archive.entry import Entry
 from trysquare.archive.folder import Archive
 from trysquare.errors import Refusal, suggestion
+from trysquare.measuring.horizon import Horizon
 from trysquare.measuring.readiness import Pin, check_files, local_commits
 from trysquare.spec.model import Experiment, Inputs, Run
 
@@ -36,7 +37,8 @@ class Plan:
         self.overwritten = [entry for entry in archived if self._overwrites(entry.run)]
         self.kept = {e.run.id: e for e in archived if e.result and not self._overwrites(e.run)}
         """The paid runs that stay."""
-        self.unmeasured = [run for run in self.runs if run.id not in self.kept]
+        self.horizon = Horizon(experiment, archive, {entry.run.cell for entry in self.overwritten})
+        self.unmeasured = [run for run in self.runs if run.id not in self.kept and self.horizon.may_need(run)]
         self.wanted = [run for run in self.unmeasured if self._selects(run)]
 
     @cached_property
@@ -72,7 +74,7 @@ class Plan:
         """Wanted runs that a smaller matrix has paid for already, each with that matrix's name."""
         wanted = {run.id: run for run in self.wanted if not self._overwrites(run)}
         commits, found = self.present | self.recorded, {}
-        for smaller in self.archive.smaller_matrices() if wanted else ():
+        for smaller in self.archive.smaller_matrices() if wanted and not self.experiment.looks else ():
             for run_id, entry in smaller.entries.items():
                 if (
                     entry.result
@@ -92,6 +94,11 @@ class Plan:
     def check(self) -> None:
         """Every refusal that needs no sandbox and no network."""
         check_files(self.experiment)
+        self.horizon.check("criterion", "reference", "validity")
+        if self.wishes.extend and self.experiment.looks:
+            raise Refusal(
+                "--extend would bring runs from before the looks were planned. Leave one of the two out."
+            )
         if self.archive.measures_only:
             raise Refusal(
                 f"{self.archive.folder} holds measures without their runs, which a launch would destroy. "

@@ -73,6 +73,8 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     yield f"  output     {shown(plan.archive.folder)}"
     yield f"  matrix     {size(experiment)}"
     yield f"  to do      {count(pending, 'run')} to perform, {len(plan.kept):,} archived"
+    if experiment.looks:
+        yield f"  looks      at {', '.join(map(str, experiment.looks))}: a cell may stop early, and cost less"
     if pending:
         bound = math.ceil(pending / load.concurrency) * load.timeout * load.attempts
         terms = f"concurrency {load.concurrency}, timeout {load.timeout} s, {count(load.attempts, 'attempt')}"

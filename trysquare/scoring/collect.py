@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from trysquare.archive.entry import Entry
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import MatrixState, Measures, Row, RunState, total
+from trysquare.measuring.horizon import Horizon
 from trysquare.scoring.answer import Kind, allowed_kinds, kind
 from trysquare.scoring.fingerprints import Fingerprints
 from trysquare.spec.model import Experiment, Run
@@ -14,7 +15,9 @@ def collect(experiment: Experiment, archive: Archive) -> Measures:
     """A score counts only if its validator is still as it was."""
     if archive.measures_only:
         return _published(experiment, archive.read_rows())
-    declared = {run.id: run for run in experiment.runs()}
+    horizon = Horizon(experiment, archive)
+    horizon.check()
+    declared = {run.id: run for run in experiment.runs() if horizon.may_need(run)}
     archived = list(archive.entries.values())
     entries = [e for e in archived if e.run.id in declared or (e.result and e.run.task in experiment.tasks)]
     fingerprints = Fingerprints(experiment)
@@ -37,6 +40,7 @@ def collect(experiment: Experiment, archive: Archive) -> Measures:
             for name in judges
             if (score := e.score(name))
         ),
+        stops=horizon.record.stops,
         superseded=sum(entry.result is not None for entry in archive.superseded()),
         carried=sum(entry.result is not None and entry.result.carried_from is not None for entry in paid),
     )
@@ -139,6 +143,9 @@ def _refuse_mixed_kinds(experiment: Experiment, rows: list[Row]) -> None:
 def _published(experiment: Experiment, rows: list[Row]) -> Measures:
     _refuse_mixed_kinds(experiment, rows)
     have = Counter((row.cell, row.task or "") for row in rows)
-    rows += [_blank(run) for run in experiment.runs() if run.repetition >= have[run.cell, run.task]]
+    # Without looks.json, a cell that ends at a planned look is taken to have stopped there.
+    short = {key for key in have if have[key] in experiment.looks}
+    absent = (run for run in experiment.runs() if run.repetition >= have[run.cell, run.task])
+    rows += [_blank(run) for run in absent if (run.cell, run.task) not in short]
     stale = sorted({cell for cell, _ in have} - experiment.cells.keys())
     return Measures(rows=rows, complete=all(row.state == "valid" for row in rows), stale=stale)
