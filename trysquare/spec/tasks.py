@@ -1,20 +1,34 @@
 """What the agent is asked to do: one `[task]`, or a suite whose entries override its keys."""
 
 import re
+from collections.abc import Collection
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trysquare.errors import Refusal
 from trysquare.spec.deltas import Changes
 from trysquare.spec.model import Hidden, Judging, Task, Words
 from trysquare.spec.reader import Reader
-from trysquare.spec.schema import HiddenTable, ScenarioFile, TasksFile, TaskTable
+from trysquare.spec.schema import HiddenTable, ScenarioFile, TaskEntry, TasksFile, TaskTable
 from trysquare.spec.strict import convert, read_toml
 
 # Running the tests leaves these, which must not pass for work in a repository that does not ignore them.
 CACHES = ("__pycache__", "*.pyc", ".pytest_cache", ".mypy_cache", ".ruff_cache")
+TEST_NAMES = ("test_*.py", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb")
+"""What test files are called, wherever they lie."""
+_TEST_FOLDER = re.compile(r"(.*[_.-])?tests?_*|tests?[_-].*|test(ing|data|suite)|specs?|checks|hidden", re.I)
+_TEST_SCRIPT = re.compile(r"([\w.-]+/)*(run[_-]?)?tests?(\.\w+)?")
+# With any of these, a Python test run can exit 0 without having run a test.
+_RUNNER_FILES = (
+    *(f"**/{name}" for name in ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")),
+    *(f"**/{name}" for name in ("sitecustomize.py", "usercustomize.py", "site-packages", "__pycache__")),
+    *(f"{name}{end}" for name in ("pytest", "_pytest", "pluggy", "unittest") for end in (".py", ".pyc", "/")),
+    "*-info/entry_points.txt",
+)
 _NOT_A_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|^[-/]|/$")
 
 
@@ -25,7 +39,7 @@ class Brief(Struct):
 
 
 def load_tasks(file: ScenarioFile, reader: Reader) -> dict[str, Brief]:
-    shared = _resolve(file.task, reader, "[task]")
+    shared = resolve(file.task, reader, "[task]")
     entries = [(entry, reader) for entry in file.tasks]
     if file.scenario.tasks:
         path = reader.path(file.scenario.tasks)
@@ -36,14 +50,18 @@ def load_tasks(file: ScenarioFile, reader: Reader) -> dict[str, Brief]:
         entries += [(entry, beside) for entry in listed]
     briefs = {}
     for entry, source in entries:
-        where = f"[[tasks]] {entry.id!r}"
         if entry.id in briefs:
-            raise source.refuse(where, "is declared twice. Give each task its own id.")
-        briefs[entry.id] = _brief(entry.id, shared | _resolve(entry, source, where), source, where)
+            raise source.refuse(f"[[tasks]] {entry.id!r}", "is declared twice. Give each task its own id.")
+        briefs[entry.id] = load_entry(entry, shared, source)
     return briefs or {"": _brief("", shared, reader, "[task]")}
 
 
-def _resolve(table: TaskTable, reader: Reader, where: str) -> dict[str, Any]:
+def load_entry(entry: TaskEntry, shared: dict[str, Any], reader: Reader) -> Brief:
+    where = f"[[tasks]] {entry.id!r}"
+    return _brief(entry.id, shared | resolve(entry, reader, where), reader, where)
+
+
+def resolve(table: TaskTable, reader: Reader, where: str) -> dict[str, Any]:
     """The keys that this table sets, with files read against the file that it stands in."""
     keys = {key: value for key in TaskTable.__struct_fields__ if (value := getattr(table, key)) is not None}
     if table.etalon and _NOT_A_REF.search(table.etalon):
@@ -63,6 +81,7 @@ def _resolve(table: TaskTable, reader: Reader, where: str) -> dict[str, Any]:
         keys["solution"] = reader.add_file(reader.path(table.solution), f"{where} solution")
     if table.hidden:
         keys["hidden"] = _hidden(table.hidden, reader, f"{where} hidden")
+        keys["protected"] = table.hidden.protected
     return keys
 
 
@@ -70,21 +89,32 @@ def _hidden(table: HiddenTable, reader: Reader, where: str) -> Hidden:
     files, executable = reader.placed_files(table.files, f"{where} files")
     if not files:
         raise reader.refuse(f"{where} files", "is empty. Name the test files to put in the tree.")
-    folders = sorted({str(PurePosixPath(name).parent) for name in files} - {"."})
-    protected = (*(f"{folder}/" for folder in folders), "**/conftest.py")
     command: Words = reader.words(table.command, f"{where} command") if table.command else ()
-    return Hidden(files, executable, command, protected if table.protected is None else table.protected)
+    return Hidden(files, executable, command, ())
+
+
+def default_protected(files: Collection[str], command: Words) -> tuple[str, ...]:
+    """What decides how the tests run. Never a folder of sources: putting that back would undo the work."""
+    globs = {word.removeprefix("./") for word in command if "." in word and _TEST_SCRIPT.fullmatch(word)}
+    for path in map(PurePosixPath, files):
+        if folder := next((above for above in path.parents if _TEST_FOLDER.fullmatch(above.name)), None):
+            globs.add(f"{folder}/")
+        else:
+            globs |= {str(path.with_name(name)) for name in TEST_NAMES if fnmatchcase(path.name, name)}
+    return (*sorted(globs), *_RUNNER_FILES)
 
 
 def _brief(name: str, keys: dict[str, Any], reader: Reader, where: str) -> Brief:
     for key in ("repo", "etalon"):
         if key not in keys:
             raise reader.refuse(where, f"lacks {key!r}. Add it.")
-    hidden = keys.get("hidden")
-    if hidden and not hidden.command:
-        if "test_command" not in keys:
+    if hidden := keys.get("hidden"):
+        if not (command := hidden.command or keys.get("test_command")):
             raise reader.refuse(f"{where} hidden", "has no command to run. Give it one, or set test_command.")
-        hidden = Hidden(hidden.files, hidden.executable, keys["test_command"], hidden.protected)
+        protected = (
+            default_protected(hidden.files, command) if keys["protected"] is None else keys["protected"]
+        )
+        hidden = replace(hidden, command=command, protected=protected)
     judging = Judging(
         keys.get("test_command"),
         keys.get("prepare", ()),

@@ -1,0 +1,237 @@
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from trysquare.cli import options
+from trysquare.errors import Refusal
+
+if TYPE_CHECKING:
+    from trysquare.measuring.screen import Screen
+    from trysquare.suites.shelf import Shelf
+
+_into = click.option(
+    "-o",
+    "--into",
+    type=options.PATH,
+    help="The experiment's folder, for tasks.toml and tasks/.  [default: .]",
+)
+_setup = click.option(
+    "--setup", metavar="COMMAND", help="Run in each tree first, to install.  [default: the scenario's]"
+)
+_prepare = click.option(
+    "--prepare", multiple=True, metavar="COMMAND", help="Run before the tests, to build. May be repeated."
+)
+_repeats = click.option(
+    "--repeats", type=click.IntRange(1, 100), default=3, show_default=True, help="Test runs on each tree."
+)
+_concurrency = click.option(
+    "--concurrency",
+    type=click.IntRange(1, 256),
+    default=min(os.cpu_count() or 1, 8),
+    help="Tasks at once.  [default: the cores, 8 at most]",
+)
+_timeout = click.option(
+    "--timeout", type=click.FloatRange(0, 604_800, min_open=True), help="Seconds for one command."
+)
+_no_progress = click.option("--no-progress", is_flag=True, help="No progress bar.")
+
+
+@click.group()
+def command() -> None:
+    """Make a suite of tasks, and check it. None of this launches an agent.
+
+    \b
+    Example:
+      trysquare tasks mine ~/code/my-project && trysquare tasks check
+    """
+
+
+@command.command()
+@options.scenario
+@click.option("--only-task", multiple=True, metavar="ID", help="Check this task only. May be repeated.")
+@_repeats
+@_concurrency
+@_timeout
+@_no_progress
+@options.config
+def check(
+    scenario: Path,
+    only_task: tuple[str, ...],
+    repeats: int,
+    no_progress: bool,
+    config: Path | None,
+    **load: Any,
+) -> None:
+    """Name the tasks that pass untouched, fail with their solution, or are flaky.
+
+    \b
+    Example:
+      trysquare tasks check scenario.toml --repeats 5
+    """
+    from trysquare.spec.load import load as load_scenario
+    from trysquare.suites.check import check_tasks
+
+    if scenario.name == "tasks.toml":
+        raise Refusal(f'Give the scenario, not {scenario}; under its [scenario], set tasks = "tasks.toml".')
+    experiment = load_scenario(scenario, config, **load)
+    sys.exit(0 if check_tasks(experiment, only_task, repeats, _screen(no_progress)) else 1)
+
+
+@command.command()
+@click.argument("repo")
+@_into
+@click.option(
+    "--test-command",
+    metavar="COMMAND",
+    help="{tests} stands for the commit's test files.  [default: the scenario's, or the language's usual]",
+)
+@click.option(
+    "--tests",
+    "test_globs",
+    multiple=True,
+    metavar="GLOB",
+    help="The test files. May be repeated.  [default: tests/, test_*.py, *_test.*, *.test.* and the like]",
+)
+@_setup
+@_prepare
+@click.option("--limit", type=click.IntRange(min=1), default=20, show_default=True, help="Tasks to stop at.")
+@click.option("--rev", default="HEAD", show_default=True, help="The commit to go back from, or OLD..NEW.")
+@click.option(
+    "--max-lines",
+    "most_lines",
+    type=click.IntRange(min=1),
+    default=500,
+    show_default=True,
+    help="Drop commits that change more lines of source.",
+)
+@click.option("--retry", is_flag=True, help="Try again the commits that their tests ruled out.")
+@_repeats
+@_concurrency
+@_timeout
+@_no_progress
+@options.config
+def mine(
+    repo: str,
+    into: Path | None,
+    test_command: str | None,
+    setup: str | None,
+    prepare: tuple[str, ...],
+    rev: str,
+    concurrency: int,
+    timeout: float | None,
+    no_progress: bool,
+    config: Path | None,
+    **search: Any,
+) -> None:
+    """Make tasks of the commits whose tests fail before them and pass after.
+
+    REPO is a path, or a name from [repos]. Run it again to go on where it stopped.
+
+    \b
+    Example:
+      trysquare tasks mine ~/code/my-project --test-command "python3 -m pytest -q {tests}"
+    """
+    from msgspec.structs import replace
+
+    from trysquare.spec.model import Load
+    from trysquare.suites.bench import Bench
+    from trysquare.suites.mine import Miner, Search
+    from trysquare.suites.origin import find_repository, span
+    from trysquare.suites.recipe import Recipe
+    from trysquare.suites.shelf import Shelf
+
+    shelf, screen = Shelf(into or Path(), config), _screen(no_progress)
+    machine = shelf.config.machine
+    repository = find_repository(repo, machine)
+    since, tip = span(repository, rev)
+    if not into and shelf.folder.is_relative_to(repository.folder):
+        raise Refusal(
+            f"That would write hidden tests and solutions inside {repository.folder}. "
+            "Name a folder for them, best outside it: --into ../my-experiment"
+        )
+    test_command = test_command or _usual_command(shelf, repository.folder, bool(setup))
+    recipe = Recipe(shelf, test_command, setup, prepare)
+    unknown = {} if repository.name in machine.repos else {repository.name: str(repository.folder)}
+    protocol = shelf.scenario.protocol.timeout if shelf.scenario else None
+    load = Load(concurrency, timeout or protocol or shelf.config.defaults.timeout)
+    with Bench(replace(machine, repos=machine.repos | unknown), load, shelf.folder, own_clones=True) as bench:
+        bench.need_sandbox()
+        screen.say(f"Mining {repository.name} with: {test_command}")
+        wanted = Search(repo=repository.name, tip=tip, since=since, **search)
+        if not Miner(shelf, recipe, wanted, bench, screen).mine():
+            raise Refusal("No commit makes a task.")
+    edit = "Edit each tasks/*/prompt.md: a commit's message seldom says all that its tests expect."
+    _list(shelf.next_steps(unknown, edit))
+
+
+@command.command("import")
+@click.argument("file", type=options.PATH)
+@_into
+@click.option(
+    "--test-command",
+    default="python3 -m pytest {tests}",
+    show_default=True,
+    metavar="COMMAND",
+    help="It must print each test's result. {tests} stands for the instance's test files.",
+)
+@_setup
+@_prepare
+@click.option("--only", multiple=True, metavar="NAME", help="An instance id or owner/name. May be repeated.")
+@_no_progress
+@options.config
+def import_(
+    file: Path,
+    into: Path | None,
+    test_command: str,
+    setup: str | None,
+    prepare: tuple[str, ...],
+    only: tuple[str, ...],
+    no_progress: bool,
+    config: Path | None,
+) -> None:
+    """Make tasks of SWE-bench instances, from JSON Lines or a JSON array.
+
+    \b
+    Example:
+      trysquare tasks import instances.jsonl --only pallets/flask --setup ./install.sh
+    """
+    from trysquare.spec.model import Load
+    from trysquare.suites.bench import Bench
+    from trysquare.suites.instances import read_instances
+    from trysquare.suites.recipe import Recipe
+    from trysquare.suites.shelf import Shelf
+    from trysquare.suites.swebench import import_instances, select
+
+    instances, shelf = select(read_instances(file), only), Shelf(into or Path(), config)
+    recipe = Recipe(shelf, test_command, setup, prepare)
+    with Bench(shelf.config.machine, Load(), shelf.folder, own_clones=True) as bench:
+        if not import_instances(instances, shelf, recipe, bench, _screen(no_progress)):
+            raise Refusal("Not every instance was imported. Mend those above and run again, or use --only.")
+    _list(shelf.next_steps({}))
+
+
+def _screen(no_progress: bool) -> "Screen":
+    """Its bar ends with the command, however that ends."""
+    from trysquare.measuring.screen import Screen
+
+    screen = Screen(progress=not no_progress)
+    click.get_current_context().call_on_close(screen.stop_bar)
+    return screen
+
+
+def _usual_command(shelf: "Shelf", repo: Path, installed: bool) -> str:
+    from trysquare.skeleton.blank import describe
+    from trysquare.suites.recipe import narrowed
+
+    task = shelf.scenario.task if shelf.scenario else None
+    if not (usual := (task and task.test_command) or describe(str(repo), shelf.folder).test_command):
+        raise Refusal(f'Nothing says how to test {repo}. Give it, as in: --test-command "make test"')
+    return narrowed(usual, (repo / "src").is_dir() and not (installed or (task and task.setup)))
+
+
+def _list(steps: Iterable[str]) -> None:
+    click.echo("\nNext:\n" + "\n".join(f"  {number}. {step}" for number, step in enumerate(steps, 1)))

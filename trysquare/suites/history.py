@@ -1,0 +1,82 @@
+"""A repository's commits, each parted into its tests and the rest."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from trysquare.assay.globs import matches
+from trysquare.spec.tasks import TEST_NAMES
+from trysquare.workspace.files import EXECUTABLE, REGULAR, File
+from trysquare.workspace.git import git, paths
+
+TEST_GLOBS = (
+    *(f"**/{folder}/" for folder in ("tests", "test", "__tests__", "testdata")),
+    *(f"**/{name}" for name in (*TEST_NAMES, "conftest.py", "tests.py")),
+    "spec/",
+    "testing/",
+)
+_PROSE = ("*.md", "*.rst", "*.adoc", "doc/", "docs/", "**/CHANGE*", "**/NEWS*", "**/README*", "**/PKG-INFO")
+_GENERATED = ("*.lock", "*-lock.json", "*-lock.yaml", "**/go.sum")
+_MOST_FILES = 300
+_DIFF = ("diff-tree", "-r", "--no-renames")
+
+
+class Dropped(Exception):
+    """Why a commit makes no task, worded to follow a count."""
+
+
+class Commit(Struct, frozen=True):
+    id: str
+    parents: list[str]
+
+
+class Parts(Struct, frozen=True):
+    message: str
+    tests: dict[str, File]
+    solution: bytes
+    code: str
+    """The solution without its documentation, which may rightly repeat the message."""
+
+
+def commits(clone: Path, tip: str, since: str | None) -> list[Commit]:
+    """Newest first."""
+    lines = git(clone, "rev-list", "--parents", tip, *([f"^{since}"] if since else [])).decode().splitlines()
+    return [Commit(line[:40], line.split()[1:]) for line in lines]
+
+
+def split(clone: Path, commit: Commit, test_globs: Sequence[str], most_lines: int) -> Parts:
+    if len(commit.parents) != 1:
+        raise Dropped("is a merge, or has no parent")
+    pair = (commit.parents[0], commit.id)
+    fields = paths(git(clone, *_DIFF, "--raw", "-z", *pair))
+    changed = {name: header.split() for header, name in zip(fields[::2], fields[1::2], strict=True)}
+    tests = {name for name in changed if matches(name, test_globs)}
+    rest = sorted(changed.keys() - tests)
+    code = [name for name in rest if not matches(name, (*_PROSE, *_GENERATED))]
+    written = {name: (int(changed[name][1], 8), changed[name][3]) for name in sorted(tests)}
+    written = {name: (mode, blob) for name, (mode, blob) in written.items() if mode}
+    if not written:
+        raise Dropped("adds or changes no test file (--tests)")
+    if not code:
+        raise Dropped("changes no source")
+    if len(changed) > _MOST_FILES:
+        raise Dropped(f"changes more than {_MOST_FILES} files")
+    if any(
+        mode not in (REGULAR, EXECUTABLE) or not name.isprintable() for name, (mode, _) in written.items()
+    ):
+        raise Dropped("has a test that is a link, or whose name cannot be written")
+    counts = (line.split("\t")[:2] for line in paths(_diff(clone, pair, code, "--numstat", "-z")))
+    if sum(int(number) for both in counts for number in both if number != "-") > most_lines:
+        raise Dropped(f"changes more than {most_lines} lines of source (--max-lines)")
+    return Parts(
+        git(clone, "log", "-1", "--format=%B", commit.id).decode(errors="replace"),
+        {name: File(mode, git(clone, "cat-file", "blob", blob)) for name, (mode, blob) in written.items()},
+        _diff(clone, pair, rest, "--patch", "--binary"),
+        os.fsdecode(_diff(clone, pair, code, "--patch")),
+    )
+
+
+def _diff(clone: Path, pair: tuple[str, str], names: Sequence[str], *options: str) -> bytes:
+    return git(clone, "--literal-pathspecs", *_DIFF, *options, *pair, "--", *names)

@@ -1,0 +1,41 @@
+"""Which repository to mine, and which of its commits. It is only ever read."""
+
+from pathlib import Path
+
+from trysquare.errors import Refusal, suggestion
+from trysquare.spec.config import is_url
+from trysquare.spec.model import Machine
+from trysquare.workspace.repository import Repository
+
+
+def find_repository(given: str, machine: Machine) -> Repository:
+    """Under its name in the config, or under one that is free there."""
+    where = machine.repos.get(given, given)
+    if is_url(where):
+        raise Refusal(f"Mining reads a repository on this machine. Clone {where}, and give the clone's path.")
+    path = Path(where).expanduser().resolve()
+    if not path.is_dir():
+        raise Refusal(
+            f"There is no folder {where}. Give a repository's path, or a name from [repos]. "
+            f"{suggestion(given, machine.repos)}"
+        )
+    names = [name for name, other in machine.repos.items() if Path(other).resolve() == path]
+    name = given if given in names else names[0] if names else path.name
+    while name in machine.repos and name not in names:
+        name += "-2"
+    return Repository(path, name)
+
+
+def span(repository: Repository, rev: str) -> tuple[str | None, str]:
+    """The commit to stop at, if any, and the one to go back from."""
+    old, _, new = rev.rpartition("..")
+
+    def commit(name: str) -> str:
+        if not (name.isprintable() and (found := repository.objects([f"{name}^{{commit}}"]))):
+            raise Refusal(f"The repository {repository.name!r} has no commit {name!r}. Check --rev.")
+        return found[f"{name}^{{commit}}"][0]
+
+    tip = commit(new or "HEAD")
+    # Their common ancestor, since the clone that is mined holds nothing but the tip's history.
+    since = repository.ask("merge-base", commit(old), tip).decode().strip() if old else ""
+    return since or None, tip

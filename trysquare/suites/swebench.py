@@ -1,0 +1,129 @@
+"""`tasks import`: turn SWE-bench instances into tasks."""
+
+import json
+from collections.abc import Collection, Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import tomli_w
+
+from trysquare.errors import Refusal, suggestion
+from trysquare.measuring.screen import Screen
+from trysquare.measuring.wording import count, shown
+from trysquare.spec.config import FILE_NAME
+from trysquare.spec.model import Machine
+from trysquare.suites.bench import Bench
+from trysquare.suites.instances import Instance
+from trysquare.suites.recipe import Recipe
+from trysquare.suites.shelf import Draft, Shelf
+from trysquare.suites.trial import patch_changes
+from trysquare.workspace import patch
+from trysquare.workspace.files import LINK, REGULAR, File, remove
+from trysquare.workspace.git import git, paths
+from trysquare.workspace.source import pin
+
+_GRADER = ".trysquare/resolved.py"
+
+
+def select(instances: list[Instance], only: Sequence[str]) -> list[Instance]:
+    """By instance id or by repository."""
+    known = {name for instance in instances for name in (instance.instance_id, instance.repo)}
+    for name in only:
+        if name not in known:
+            raise Refusal(f"--only cannot be {name!r}. {suggestion(name, sorted(known))}")
+    return [i for i in instances if not only or i.instance_id in only or i.repo in only]
+
+
+def import_instances(
+    instances: list[Instance], shelf: Shelf, recipe: Recipe, bench: Bench, screen: Screen
+) -> bool:
+    """Prints a line for each new instance. True when all of them are tasks now."""
+    names = _logical_names({instance.repo for instance in instances}, bench.machine)
+    listed = shelf.ids()
+    fresh = [instance for instance in instances if instance.instance_id not in listed]
+    failed, spare = 0, bench.scratch / "spare"
+    screen.start_bar("instances", len(fresh))
+    for instance in fresh:
+        remove(spare)
+        spare.mkdir()
+        try:
+            draft = _draft(instance, names[instance.repo], recipe, bench.machine, spare)
+        except Refusal as refusal:
+            failed += 1
+            screen.say(f"!!  {instance.instance_id}  {refusal}")
+        else:
+            shelf.add(draft)
+            screen.say(f"ok  {instance.instance_id}")
+        screen.advance()
+    screen.stop_bar()
+    there = f"{len(instances) - failed} of {count(len(instances), 'instance')}"
+    screen.say(f"\n{there} in {shown(shelf.file)}, {len(fresh) - failed} new.")
+    return not failed
+
+
+def _logical_names(repos: Collection[str], machine: Machine) -> dict[str, str]:
+    """`owner/name`, or the name alone where only one owner has it."""
+    short = [repo.rpartition("/")[2] for repo in repos]
+    names = {
+        repo: repo if repo in machine.repos or short.count(name) > 1 else name
+        for repo, name in zip(repos, short, strict=True)
+    }
+    if unknown := sorted(repo for repo, name in names.items() if name not in machine.repos):
+        lines = tomli_w.dumps({"repos": {repo: f"https://github.com/{repo}" for repo in unknown}})
+        raise Refusal(
+            f"{machine.file or FILE_NAME} does not say where these repositories are. "
+            f"Add each, as a URL or as the path of a clone:\n{lines}".rstrip()
+        )
+    return names
+
+
+def _draft(instance: Instance, repo: str, recipe: Recipe, machine: Machine, spare: Path) -> Draft:
+    commit = instance.base_commit.lower()
+    try:
+        # One clone for all of a repository's instances, each of which fetches only what it adds.
+        clone = pin(machine.workdir, repo, machine.repos[repo], "instances", commit).folder
+    except Refusal as refusal:
+        # The refusal for a commit that is gone speaks of an archive, and there is none here.
+        if commit not in str(refusal):
+            raise
+        raise Refusal(f"The repository {repo!r} has no commit {commit}. Fetch its whole history.") from None
+    try:
+        tests = _patched(clone, commit, instance.test_patch, spare)
+    except Refusal as refusal:
+        raise Refusal(f"Its test_patch does not apply to its base_commit: {refusal}") from None
+    expected = {"FAIL_TO_PASS": instance.FAIL_TO_PASS, "PASS_TO_PASS": instance.PASS_TO_PASS}
+    named = {test.partition("::")[0] for listed in expected.values() for test in listed if ".py::" in test}
+    grader = {
+        _GRADER: File(REGULAR, files(__package__).joinpath("resolved.py").read_bytes()),
+        ".trysquare/expected.json": File(REGULAR, json.dumps(expected, indent=1).encode()),
+    }
+    return Draft(
+        id=instance.instance_id,
+        repo=repo,
+        etalon=commit,
+        prompt=instance.problem_statement,
+        hidden=tests | grader,
+        command=("python3", "-I", _GRADER, *recipe.command_for(tests, named)),
+        solution=_whole(instance.patch or ""),
+        keys=recipe.keys,
+    )
+
+
+def _patched(clone: Path, commit: str, text: str, spare: Path) -> dict[str, File]:
+    """The files that a patch writes, as it leaves them."""
+    (path := spare / "test.patch").write_bytes(_whole(text))
+    base: dict[str, File | None] = {change.path: None for change in patch_changes(path, spare / "names")}
+    for line in (
+        paths(git(clone, "--literal-pathspecs", "ls-tree", "-z", commit, "--", *base)) if base else ()
+    ):
+        header, _, name = line.partition("\t")
+        mode, kind, blob = header.split()
+        if kind == "blob":
+            base[name] = File(int(mode, 8), git(clone, "cat-file", "blob", blob))
+    after = patch.apply(base, [path], spare)
+    return {name: file for name, file in after.items() if file and file.mode != LINK}
+
+
+def _whole(text: str) -> bytes:
+    """git takes a patch that has lost its last line end for corrupt."""
+    return (text.removesuffix("\n") + "\n").encode()
