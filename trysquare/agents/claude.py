@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from pathlib import Path
 
 import msgspec
@@ -59,9 +60,7 @@ class Claude:
         level = {} if inputs.thinking == DEFAULT_LEVEL else {"effort": inputs.thinking}
         launch.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
         launch.env["CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS"] = "1"
-        above = {
-            re.sub(r"[][*?(){}!]", r"\\\g<0>", str(path)) for path in request.inside.tree.resolve().parents
-        }
+        above = {re.sub(r"[][*?(){}!]", r"\\\g<0>", str(path)) for path in launch.tree.parents}
         settings = _connect(launch) | {
             "autoMemoryEnabled": False,
             "claudeMdExcludes": [str(Path(folder, name)) for folder in sorted(above) for name in _RULES],
@@ -150,12 +149,17 @@ def _connect(launch: Launch) -> Json:
     if provider != "anthropic":
         launch.env[f"CLAUDE_CODE_USE_{provider.upper()}"] = "1"
         return {}
-    launch.share_login(_login())
+    if launch.share_login(login := _login()) and not login.file.is_symlink():
+        # A renewal would replace the link, and reach other runs only once this one has ended.
+        launch.env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(login.file.resolve().parent)
     state = logins.content(logins.user_folder("CLAUDE_CONFIG_DIR", "") / ".claude.json")
     if console_login := {name: state[name] for name in ("primaryApiKey",) if name in state}:
         launch.write(".claude.json", console_login)
         launch.mask("", console_login)
-    return {name: settings[name] for name in ("apiKeyHelper",) if name in settings}
+    if not settings.get("apiKeyHelper"):
+        return {}
+    key = launch.secrets["apiKeyHelper"] = logins.key_from(settings["apiKeyHelper"])
+    return {"apiKeyHelper": shlex.join(["cat", launch.write(f"{OURS}/key", key)])}
 
 
 class _ClaudeReader(Reader):

@@ -22,7 +22,7 @@ _HOME = ".codex"
 _SCHEMA = f"{OURS}/schema.json"
 _LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent", DEFAULT_LEVEL)
 _ROLE_KEYS = ("name", "description", "model", "model_reasoning_effort", "sandbox_mode")
-_NOT_FOR_A_JUDGE = ("shell_tool", "view_image", "multi_agent", "goals", "sleep_tool", "image_generation")
+_NOT_FOR_A_JUDGE = ("shell_tool", "view_image", "goals", "sleep_tool", "image_generation")
 
 
 class Codex:
@@ -62,6 +62,8 @@ class Codex:
             },
         }
         bricks.place_skills(launch, ".agents/skills")
+        # Its built-in roles go only with the tools that start subagents.
+        config["agents"] = {"enabled": bool(bricks.of_kind(inputs, "agents"))}
         for agent in bricks.subagents(inputs, request.contents):
             role = level | agent.header | {"name": agent.name, "developer_instructions": agent.body}
             launch.write(f"{_HOME}/agents/{agent.name}.toml", tomli_w.dumps(role))
@@ -79,7 +81,7 @@ class Codex:
                 launch.write(_SCHEMA, answers.schema(request.answer)),
             ]
         else:
-            config["projects"] = {str(request.inside.tree.resolve()): {"trust_level": "trusted"}}
+            config["projects"] = {str(launch.tree): {"trust_level": "trusted"}}
             # Isolation is the harness's, and the same for every agent.
             argv += ["--sandbox=danger-full-access"]
         launch.write(f"{_HOME}/config.toml", tomli_w.dumps(config))
@@ -114,10 +116,11 @@ def _connect(launch: Launch) -> tuple[str, Json]:
     if key := os.environ.get(provider.get("env_key", "")):
         launch.mask(name, {"key": key})
     if name == "openai" or provider.get("requires_openai_auth"):
-        launch.pass_on(["CODEX_API_KEY"])
-        # `codex exec` reads neither of the usual variables by itself.
-        if not launch.share_login(_login()) and "OPENAI_API_KEY" in launch.env:
-            launch.env.setdefault("CODEX_API_KEY", launch.env["OPENAI_API_KEY"])
+        launch.pass_on(["CODEX_API_KEY", "OPENAI_API_KEY"])
+        # `codex exec` reads neither OPENAI_API_KEY nor OPENAI_BASE_URL by itself.
+        key = launch.env.get("CODEX_API_KEY") or launch.env.get("OPENAI_API_KEY")
+        if ("CODEX_API_KEY" in launch.env or not launch.share_login(_login())) and key:
+            launch.write(_login().name, {"auth_mode": "apikey", "OPENAI_API_KEY": key})
         if "OPENAI_BASE_URL" in launch.env:
             config.setdefault("openai_base_url", launch.env.pop("OPENAI_BASE_URL"))
     return name, config | ({"model_providers": {name: provider}} if provider else {})

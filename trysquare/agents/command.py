@@ -103,7 +103,7 @@ def _from_report(stdout: Path) -> Reading:
         )
     error = str(last.get("error") or "")
     try:
-        report = msgspec.convert(last, _Report)
+        report = msgspec.convert(last | {"usage": _tidied(last["usage"])}, _Report)
     except msgspec.ValidationError as fault:
         if error:
             return Reading("provider_error", error)
@@ -115,6 +115,17 @@ def _from_report(stdout: Path) -> Reading:
         Transcript(response=report.response or ""),
         answer=answer,
     )
+
+
+def _tidied(figures: object) -> object:
+    """1200.0 and null are plain enough, and not worth paying for the run again."""
+    if not isinstance(figures, dict):
+        return figures
+    return {
+        name: int(value) if isinstance(value, float) and value.is_integer() else value
+        for name, value in figures.items()
+        if value is not None
+    }
 
 
 def _answer(line: dict[str, Any]) -> dict[str, Any] | None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from trysquare.agents import logins
@@ -18,6 +19,7 @@ OURS = ".trysquare"
 NOTES = f"{OURS}/notes.jsonl"
 """Where a hook writes what its agent's own output leaves out."""
 SCRIPTED_KEY = "scripted-key"
+_LOCATES_HOME = re.compile(r"HOME|XDG_\w+")
 
 
 class Launch:
@@ -34,6 +36,12 @@ class Launch:
             # The scripted model forwards nothing, so as a proxy it is a dead end.
             self.env |= dict.fromkeys(PROXIES, request.endpoint)
             self.env |= dict.fromkeys(("NO_PROXY", "no_proxy"), str(urlsplit(request.endpoint).hostname))
+
+    @property
+    def tree(self) -> Path:
+        """As the agent knows it, with links resolved. A sandbox's path means nothing out here."""
+        inside = self.request.inside.tree
+        return inside.resolve() if inside == self.request.place.tree else inside
 
     def inside(self, name: str) -> str:
         return str(self.request.inside.home / name)
@@ -76,6 +84,14 @@ class Launch:
                 self.mask("", {name: value})
             self.env[name] = value
 
+    def adopt(self, label: str, settings: dict[str, Any], reference: str) -> dict[str, Any]:
+        """Settings of the user's, with the variables that they refer to passed on and their keys masked."""
+        text = json.dumps(settings)
+        self.pass_on(name for name in re.findall(reference, text) if not _LOCATES_HOME.fullmatch(name))
+        filled = re.sub(reference, lambda match: json.dumps(os.environ.get(match[1], ""))[1:-1], text)
+        self.mask(label, json.loads(filled))
+        return settings
+
     def pass_provider(self, provider: str) -> None:
         self.pass_on(provider_variables(provider))
         for name in () if self.request.endpoint else CLOUD_FILES.get(provider, ()):
@@ -95,6 +111,18 @@ class Launch:
         self.writes.append(login.lend(self.request.place.home))
         self.mask(login.file.name, logins.content(login.file))
         return True
+
+    def stored_keys(self, login: logins.Login, providers: Iterable[str]) -> dict[str, Any]:
+        """For a login with an entry per provider: the plain keys of these, to write in the fresh home.
+
+        The file holds every other provider's too, so it is lent only when a token may need renewing.
+        """
+        stored = {} if self.request.endpoint else logins.content(login.file)
+        entries = {name: stored[name] for name in providers if isinstance(stored.get(name), dict)}
+        if any(entry.get("type") == "oauth" for entry in entries.values()):
+            self.share_login(login)
+            return {}
+        return entries
 
     def invocation(self, argv: list[str]) -> Invocation:
         return Invocation(argv, self.env, self.reads, self.writes, self.secrets)

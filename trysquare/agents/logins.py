@@ -4,6 +4,7 @@ import configparser
 import json
 import os
 import re
+import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,6 @@ from trysquare.errors import Refusal
 from trysquare.spec.model import digest
 
 _SECRET_NAME = re.compile(r"(key|key_id|token|secret|password|headers|access|refresh)$", re.IGNORECASE)
-_REFERENCE = re.compile(r"\$\{?\w+\}?|\{env:\w+\}")
 _SHORTEST_SECRET = 8
 _STRING = r'("(?:\\.|[^"\\])*")'
 _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -50,7 +50,7 @@ class Login(Struct, frozen=True):
             with suppress(OSError), self.file.open("r+b") as file:
                 file.write(link.read_bytes())
                 file.truncate()
-        return credentials("login", content(self.file)) | credentials("renewed login", renewed)
+        return credentials("login token", content(self.file)) | credentials("renewed token", renewed)
 
     def _receipt(self, home: Path) -> Path:
         return home / f"{self.name}.lent"
@@ -81,6 +81,22 @@ def parse_settings(text: str, where: str) -> dict[str, Any]:
         ) from None
 
 
+def key_from(command: str) -> str:
+    """Run here and not by the agent: a password manager needs the user's own home and session."""
+    try:
+        done = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
+    except subprocess.TimeoutExpired:
+        raise Refusal(
+            "The command that gives the agent its key does not end. Unlock what it reads."
+        ) from None
+    if done.returncode or not done.stdout.strip():
+        said = done.stderr.decode(errors="replace").strip()[-300:]
+        raise Refusal(
+            f"The command that gives the agent its key gave none. Mend it in the agent's settings.\n{said}"
+        )
+    return done.stdout.decode(errors="replace").strip()
+
+
 def content(path: Path) -> dict[str, Any]:
     """What a JSON or INI file of credentials holds; nothing for any other file."""
     with suppress(OSError, ValueError, TypeError):
@@ -103,5 +119,5 @@ def _credentials(label: str, value: object, *, secret: bool) -> Iterator[tuple[s
             yield from _credentials(f"{label} {name}".strip(), item, secret=secret or named)
     elif secret and isinstance(value, str):
         token = value.removeprefix("Bearer ")
-        if len(token) >= _SHORTEST_SECRET and not _REFERENCE.fullmatch(token):
+        if len(token) >= _SHORTEST_SECRET:
             yield label, token

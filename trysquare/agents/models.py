@@ -3,22 +3,10 @@
 import re
 
 _DATE = re.compile(r"(?<![a-z\d])(20\d\d-?\d\d-?\d\d|\d\d-20\d\d|\d{3,4})(?![a-z\d])")
-_DECORATION = re.compile(r"\[\w+\]$|-v\d+(:\d+)?$|:[a-z]+$|\.gguf$")
+_DECORATION = re.compile(r"\[\w+\]$|-v\d+:\d+$|-v1$|:[a-z]+$|\.gguf$")
 _ALIAS_WORDS = {"latest", "preview", "chat", "reasoner", "instruct", "auto", "default", "0"}
-_TIERS = {
-    "mini",
-    "nano",
-    "lite",
-    "flash",
-    "small",
-    "medium",
-    "large",
-    "pro",
-    "max",
-    "haiku",
-    "sonnet",
-    "opus",
-}
+_TIERS = {"mini", "nano", "lite", "flash", "small", "medium", "large", "pro", "max", "turbo"}
+_TIERS |= {"haiku", "sonnet", "opus", "codex", "o"}
 
 
 def same_model(asked: str, answered: str) -> bool:
@@ -29,11 +17,12 @@ def same_model(asked: str, answered: str) -> bool:
     if asked.startswith("arn:"):
         return True
     ours, theirs = _words(asked), _words(answered)
-    if not _version(ours):
-        return set(ours) <= set(theirs) or set(theirs) <= set(ours)
-    versions_agree = _version(theirs) in ([], _version(ours))
     related = set(ours) <= set(theirs) or set(theirs) <= set(ours)
-    return related and versions_agree and not _TIERS & (set(ours) ^ set(theirs))
+    if not _version(ours):
+        # A name without a version stands for some version of its family and tier.
+        family = bool(_version(theirs)) and ours[:1] == theirs[:1]
+        return related or (family and _TIERS & set(ours) <= set(theirs))
+    return related and _version(theirs) in ([], _version(ours)) and not _TIERS & (set(ours) ^ set(theirs))
 
 
 def _words(name: str) -> list[str]:

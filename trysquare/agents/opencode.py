@@ -12,10 +12,14 @@ from trysquare.agents.reader import Json, Reader, count, price
 from trysquare.agents.refusals import DEFAULT_LEVEL, check_cell
 from trysquare.archive.records import Event, Usage
 from trysquare.errors import Refusal
+from trysquare.sandbox.processes import tail
 from trysquare.spec.model import Contents, Inputs
 
 _CONFIG = ".config/opencode"
 _LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "thinking", DEFAULT_LEVEL)
+_WHOLE = ("stop", "tool-calls", "length", "content-filter")
+"""Why a reply ends, when it is whole. After any other, opencode asks again without end."""
+_CUT = "the provider's stream ended before its answer did"
 _PLUGIN_KIT = "@opencode-ai/plugin"
 _ENTRY_POINTS = ("index.ts", "index.js", "package.json")
 _SCRIPTED_PACKAGES = ("@ai-sdk/openai-compatible", "@ai-sdk/openai", "@ai-sdk/anthropic")
@@ -146,20 +150,19 @@ def _merged(under: Json, over: Json) -> Json:
 
 def _connect(launch: Launch) -> Json:
     request, declared, providers = launch.request, _declared_providers(), {}
-    for name in bricks.providers(request.inputs, request.contents):
+    for name in (names := bricks.providers(request.inputs, request.contents)):
         launch.pass_provider(name)
         if request.endpoint:
             providers[name] = _scripted(name, declared.get(name, {}), request.inputs, request.endpoint)
         elif name in declared:
-            providers[name] = declared[name]
-            launch.pass_on(
-                [*re.findall(r"\{env:(\w+)\}", json.dumps(declared[name])), *declared[name].get("env", ())]
-            )
-            launch.mask(name, declared[name])
+            providers[name] = launch.adopt(name, declared[name], r"\{env:(\w+)\}")
+            launch.pass_on(declared[name].get("env", ()))
     # The catalogue that the user's opencode last fetched, so that no run fetches another.
     if (catalogue := logins.user_folder("XDG_CACHE_HOME", ".cache") / "opencode/models.json").is_file():
         launch.env["OPENCODE_MODELS_PATH"] = launch.write(f"{OURS}/models.json", catalogue.read_bytes())
-    launch.share_login(_login())
+    if keys := launch.stored_keys(_login(), names):
+        launch.write(_login().name, keys)
+        launch.mask("auth.json", keys)
     return providers
 
 
@@ -192,6 +195,8 @@ class _OpencodeReader(Reader):
         for notes in self.files(NOTES):
             self.feed(notes, self.take_note)
         self.feed(self.output.stdout, self.take)
+        if failed := re.search("failed to load plugin.*", tail(self.output.stderr, 20_000)):
+            self.spoil("setup_failed", failed[0])
         if self.reading.answer:
             self.end("finished")
         if self.failure and self.reading.ending == "crashed":
@@ -212,10 +217,9 @@ class _OpencodeReader(Reader):
             self.failure = note["retry"]
         elif "error" in note:
             self.cause = note["error"]["data"]["message"]
-            if "plugin" in self.cause.lower() and note["error"]["name"] == "UnknownError":
-                self.spoil("setup_failed", self.cause)
         else:
-            self.failure = ""
+            self.failure = "" if note["step"]["reason"] in _WHOLE else _CUT
+            self.retries += bool(self.failure)
             self.count_step(note["step"])
 
     def count_step(self, step: Json) -> None:
@@ -254,8 +258,8 @@ class _OpencodeReader(Reader):
         elif reason in ("stop", "content-filter"):
             # Some providers say `stop` after a tool call too, and opencode then goes on.
             self.end("finished" if self.output.outcome.how == "exited" else "crashed")
-        elif reason != "tool-calls":
-            self.fail("the provider's stream ended before its answer did")
+        elif reason not in _WHOLE:
+            self.fail(_CUT)
 
     def take_call(self, name: str, state: Json) -> None:
         arguments = state.get("input", {})

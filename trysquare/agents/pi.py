@@ -1,6 +1,5 @@
 """pi: https://pi.dev"""
 
-import json
 import re
 import shutil
 from pathlib import Path
@@ -16,6 +15,7 @@ from trysquare.spec.model import Contents, Inputs
 
 _HOME = ".pi/agent"
 _SESSIONS = f"{_HOME}/sessions/main"
+_VARIABLE = r"\$\{?(\w+)\}?"
 _LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 _SCRIPTS = (".ts", ".js", ".mjs", ".cjs", ".mts")
 _SCRIPTED_APIS = ("openai-completions", "openai-responses", "anthropic-messages")
@@ -52,7 +52,7 @@ class Pi:
         launch.write(f"{_HOME}/mcp.json", {"mcpServers": servers})
         hook = {
             "sessions": launch.inside(_SESSIONS),
-            "tree": str(request.inside.tree.resolve()),
+            "tree": str(launch.tree),
             "model": inputs.model,
             "thinking": inputs.thinking,
             "servers": list(servers),
@@ -84,20 +84,30 @@ def _login() -> logins.Login:
 def _connect(launch: Launch) -> None:
     request = launch.request
     declared = logins.settings(_user_folder() / "models.json").get("providers", {})
-    providers = {}
-    for name in bricks.providers(request.inputs, request.contents):
+    names, providers = bricks.providers(request.inputs, request.contents), {}
+    for name in names:
         launch.pass_provider(name)
         if request.endpoint:
             providers[name] = _scripted(name, declared.get(name, {}), request.inputs, request.endpoint)
         elif name in declared:
-            providers[name] = declared[name]
-            launch.pass_on(re.findall(r"\$\{?(\w+)", json.dumps(declared[name])))
-            launch.mask(name, declared[name])
+            providers[name] = launch.adopt(name, _with_keys(declared[name]), _VARIABLE)
     launch.write(f"{_HOME}/models.json", {"providers": providers})
     # The catalogue that `pi update --models` keeps, for models newer than pi itself.
     if (catalogue := _user_folder() / "models-store.json").is_file():
         launch.write(f"{_HOME}/{catalogue.name}", catalogue.read_bytes())
-    launch.share_login(_login())
+    if keys := launch.stored_keys(_login(), names):
+        launch.write(_login().name, launch.adopt("auth.json", _with_keys(keys), _VARIABLE))
+
+
+def _with_keys(settings: Json) -> Json:
+    """A value that begins with ! is a command that prints it."""
+
+    def resolved(value: object) -> object:
+        if isinstance(value, dict):
+            return _with_keys(value)
+        return logins.key_from(value[1:]) if isinstance(value, str) and value.startswith("!") else value
+
+    return {key: resolved(value) for key, value in settings.items()}
 
 
 def _scripted(name: str, declared: Json, inputs: Inputs, endpoint: str) -> Json:

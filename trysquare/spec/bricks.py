@@ -185,7 +185,7 @@ def _pinned(table: BrickTable, reader: Reader, machine: Machine, key: str) -> Br
         raise reader.refuse(
             f"{key} repo",
             f"is {table.repo!r}, which {machine.file or 'trysquare.toml'} does not list. "
-            f'{suggestion(table.repo, machine.harness)} Add it there:\n'
+            f"{suggestion(table.repo, machine.harness)} Add it there:\n"
             f'  [harness]\n  {table.repo} = "PATH OR URL"',
         )
     load = PurePosixPath(table.load or "")
