@@ -1,0 +1,1 @@
+"""Executing functions on Dask workers that share no disk with the coordinator."""

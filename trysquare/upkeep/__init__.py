@@ -1,0 +1,1 @@
+"""Looking after a machine: showing and editing its settings, and checking that it can measure."""
