@@ -34,9 +34,7 @@ _concurrency = click.option(
     default=min(os.cpu_count() or 1, 8),
     help="Tasks at once.  [default: the cores, 8 at most]",
 )
-_timeout = click.option(
-    "--timeout", type=click.FloatRange(0, 604_800, min_open=True), help="Seconds for one command."
-)
+_SECONDS = click.FloatRange(0, 604_800, min_open=True)
 _no_progress = click.option("--no-progress", is_flag=True, help="No progress bar.")
 
 
@@ -55,7 +53,7 @@ def command() -> None:
 @click.option("--only-task", multiple=True, metavar="ID", help="Check this task only. May be repeated.")
 @_repeats
 @_concurrency
-@_timeout
+@click.option("--timeout", type=_SECONDS, help="Seconds for one command.  [default: the scenario's]")
 @_no_progress
 @options.config
 def check(
@@ -111,7 +109,7 @@ def check(
 @click.option("--retry", is_flag=True, help="Try again the commits that their tests ruled out.")
 @_repeats
 @_concurrency
-@_timeout
+@click.option("--timeout", type=_SECONDS, default=120, show_default=True, help="Seconds for one command.")
 @_no_progress
 @options.config
 def mine(
@@ -122,7 +120,7 @@ def mine(
     prepare: tuple[str, ...],
     rev: str,
     concurrency: int,
-    timeout: float | None,
+    timeout: float,
     no_progress: bool,
     config: Path | None,
     **search: Any,
@@ -156,8 +154,7 @@ def mine(
     test_command = test_command or _usual_command(shelf, repository.folder, bool(setup))
     recipe = Recipe(shelf, test_command, setup, prepare)
     unknown = {} if repository.name in machine.repos else {repository.name: str(repository.folder)}
-    protocol = shelf.scenario.protocol.timeout if shelf.scenario else None
-    load = Load(concurrency, timeout or protocol or shelf.config.defaults.timeout)
+    load = Load(concurrency, timeout)
     with Bench(replace(machine, repos=machine.repos | unknown), load, shelf.folder, own_clones=True) as bench:
         bench.need_sandbox()
         screen.say(f"Mining {repository.name} with: {test_command}")

@@ -18,6 +18,7 @@ _FIXES = {
     Flaw.PASSES_UNTOUCHED: "give it a test that needs the change",
     Flaw.FAILS_SOLVED: "mend the command, `setup` or `protected`",
     Flaw.FLAKY: "leave the unsteady test out of the command",
+    Flaw.SLOW: "run fewer tests, or raise [protocol] timeout",
     Flaw.DOES_NOT_APPLY: "make the patch with `git diff` against the etalon",
     Flaw.UNPREPARED: "mend `setup` or `prepare`",
     Flaw.READABLE: "choose an etalon from before they were committed",
@@ -59,7 +60,7 @@ def check_tasks(experiment: Experiment, only: Sequence[str], repeats: int, scree
                 bad.setdefault(finding.flaw, []).append(_name(task))
         screen.stop_bar()
     good = len(tasks) - sum(map(len, bad.values()))
-    screen.say(f"\n{good} of {count(len(tasks), 'task')} sound, each tree tried {count(repeats, 'time')}.")
+    screen.say(f"\n{good} of {count(len(tasks), 'task')} sound.")
     for flaw, names in bad.items():
         screen.say(f"  {flaw}: {', '.join(names)}. Remove the task, or {_FIXES[flaw]}.")
     if unsolved := sum(not task.solution for task in tasks):

@@ -27,7 +27,7 @@ from trysquare.workspace.repository import Repository
 from trysquare.workspace.source import pin
 
 _KEPT = "kept"
-_BROKEN = (Flaw.FAILS_SOLVED, Flaw.UNPREPARED)
+_BROKEN = (Flaw.FAILS_SOLVED, Flaw.UNPREPARED, Flaw.SLOW)
 _PATIENCE = 10
 
 
@@ -100,7 +100,7 @@ class Miner:
                 break
             if broken == _PATIENCE and not kept:
                 screen.say(
-                    f"Stopped: {_PATIENCE} commits fail their own tests. Run again to go further back."
+                    f"Stopped: {_PATIENCE} commits do not get through their tests. Run again to go further back."
                 )
                 break
         screen.stop_bar()

@@ -30,15 +30,20 @@ def statuses(log: str) -> "dict[str, set[str]]":
         match = next(filter(None, (re.fullmatch(pattern, line) for pattern in _LINES)), None)
         if match:
             name = match.group("name")
-            # Python 3.11 repeats the method after its class. Instances cut pytest's names at a space.
+            # Python 3.11 repeats the method after its class.
             older = re.sub(r"^(\w+) \((.+)\.\1\)$", r"\1 (\2)", name)
-            for form in (name, older, name.split()[0] if "::" in name else name):
+            for form in (name, older):
                 found.setdefault(form, set()).add(match.group("status"))
     return found
 
 
 def unmet(log: str, expected: "dict[str, list[str]]") -> "list[str]":
     found = statuses(log)
+    # Published instances cut some names in mid-parameter. Such a name stands for all that it begins.
+    for cut in expected["PASS_TO_PASS"] + expected["FAIL_TO_PASS"]:
+        if cut.count("[") > cut.count("]"):
+            seen = {status for name in found if name.startswith(cut) for status in found[name]}
+            found[cut] = seen or {"not in the output"}
     return [
         "{} {}: {}".format(kind, name, ", ".join(sorted(found.get(name, ["not in the output"]))))
         for kind, allowed in (("PASS_TO_PASS", _PASSED | _SKIPPED), ("FAIL_TO_PASS", _PASSED))

@@ -21,6 +21,7 @@ class Flaw(StrEnum):
     PASSES_UNTOUCHED = "passes untouched"
     FAILS_SOLVED = "fails with the solution"
     FLAKY = "is flaky"
+    SLOW = "has tests that time out (--timeout)"
     DOES_NOT_APPLY = "has a solution that does not apply"
     UNPREPARED = "cannot be set up"
     READABLE = "has hidden tests that the agent can read in the repository"
@@ -59,7 +60,7 @@ class Trial:
         self._repeats = repeats
 
     def finding(self, metric: str, also: Sequence[str] = (), *, hasty: bool = False) -> Finding | None:
-        """`also` must hold for the solution too. `hasty` does not ask whether a wrong answer is steady."""
+        """`also` must hold for the solution too. `hasty` takes the first wrong or slow answer as final."""
         with self._site.spare() as spare:
             untouched = Subject(self._inputs, self._commit, self._task.judging, [], spare / "none.patch")
             try:
@@ -97,7 +98,11 @@ class Trial:
 
     def _repeat(self, subject: Subject, metric: str, hasty: bool, *, solved: bool) -> Finding | None:
         answers = [self._score(subject, metric)]
-        if answers[0][0] == solved or not hasty:
+        passed, reason = answers[0]
+        if reason.startswith("the tests timed out"):
+            # Too long to repeat. A hang is a true failure, but one that every failing run would wait for.
+            return Finding(Flaw.SLOW, reason) if solved or hasty else None
+        if passed == solved or not hasty:
             answers += [self._score(subject, metric) for _ in range(self._repeats - 1)]
         passes = sum(passed for passed, _ in answers)
         reason = next((reason for passed, reason in answers if not passed), "")
