@@ -150,7 +150,7 @@ return {
     'parts': [run.etalon, run.prompt, run.response, run.files_at_etalon,
               run.touched, run.artefacts, run.given],
     'sources': run.sources_at_etalon('src/*', exclude='*/c.txt'),
-    'probe': run.probe(['sh', '-c', script], write={'p/new': '7'}, append={'a.txt': 'more\\n'}, drop=['*.tmp']),
+    'probe': run.probe(['sh', '-c', script], write={'p/new': '7'}, append={'a.txt': 'x\\n'}, drop='*.tmp'),
     'tests': run.tests(),
     'unsure': Metric.unjudged('no way to tell'),
 }"""

@@ -30,6 +30,7 @@ class Archive:
         self.measures_file = folder / "measures.json"
         self.state_file = folder / "state.json"
         self.pages = folder / "pages"
+        self.exports = folder / "export"
         self._looks_file = folder / "looks.json"
         self._runs = folder / "runs"
         self._inputs = folder / "inputs"
@@ -158,7 +159,8 @@ class Archive:
         for path in self.folder.glob("synthesis*"):
             if path.suffix in {".md", ".html", ".json"}:
                 path.unlink()
-        shutil.rmtree(self.pages, ignore_errors=True)
+        for folder in (self.pages, self.exports):
+            shutil.rmtree(folder, ignore_errors=True)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -32,7 +32,7 @@ def command(
 
     experiment, archive = options.open_matrix(scenario, out, config, repetitions=repetitions)
     measures, screen = collect(experiment, archive), Screen()
-    written = export(kind, experiment, measures, archive, to or archive.folder / "export")
+    written = export(kind, experiment, measures, archive, to or archive.exports)
     for sentence in lacking(measures):
         screen.complain(f"! {sentence}")
     if len(written) == 1:

@@ -1,0 +1,101 @@
+"""Experiments to time. Their scripted agent is instant, so that only the harness is measured."""
+
+import json
+import random
+import shutil
+import subprocess
+import sys
+
+import tomli_w
+from msgspec.structs import replace
+
+from trysquare.archive.entry import Entry
+from trysquare.archive.folder import Archive
+from trysquare.archive.records import Usage
+from trysquare.scoring.collect import collect, save
+from trysquare.spec.load import load
+
+AGENT = """\
+#!/bin/sh
+if [ $(($$ % 3)) != 0 ]; then echo fixed; else echo "$1"; fi >> file0.txt
+echo "{\\"usage\\": {\\"input\\": $((1000 + $$ % 977)), \\"output\\": $(($$ % 89)), \\"turns\\": 3}}"
+"""
+VALIDATOR = """\
+from trysquare.assay import validator
+
+raise SystemExit(validator(lambda run: {"files": len(run.touched)}).cli())
+"""
+
+
+def experiment(folder, cells, repetitions, *, files=3, backend="none"):
+    repo, rng = folder / "repo", random.Random(0)
+    for number in range(files):
+        path = repo / (f"src/{number // 40}/file{number}.txt" if number else "file0.txt")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(f"{rng.random()}\n" for _ in range(50)))
+    identity = ("-c", "user.name=b", "-c", "user.email=b@b", "-c", "gc.auto=0")
+    for command in ("init -q", "add -A", "commit -qm start", "tag v1", "gc -q"):
+        subprocess.run(["git", *identity, *command.split()], cwd=repo, check=True)
+    (folder / "agent.sh").write_text(AGENT)
+    (folder / "agent.sh").chmod(0o755)
+    (folder / "dodo.py").write_text("from trysquare.tasks import *\n")
+    (folder / "score.py").write_text(VALIDATOR)
+    (folder / "context.json").write_text(json.dumps({"touched": ["a"]}))
+    config = {"repos": {"repo": "repo"}, "defaults": {"workdir": "work"}, "isolation": {"backend": backend}}
+    (folder / "trysquare.toml").write_text(tomli_w.dumps(config))
+    write_scenario(folder, cells, repetitions)
+    return folder
+
+
+def write_scenario(folder, cells, repetitions):
+    scenario = {
+        "task": {
+            "repo": "repo",
+            "etalon": "v1",
+            "prompt": "Fix it",
+            "test_command": "grep -q fixed file0.txt",
+        },
+        "agent": {
+            "cli": "command",
+            "command": "./agent.sh {model}",
+            "provider": "scripted",
+            "model": "c0",
+            "thinking": "off",
+        },
+        "protocol": {"repetitions": repetitions},
+        "variants": {f"c{cell}": {"model": f"c{cell}"} for cell in range(cells)},
+        "validation": [{"mode": "checks", "metrics": ["delivered", "tests"]}],
+        "verdict": {"criterion": "tests", "reference": "c0", "better": "higher"},
+    }
+    (folder / "scenario.toml").write_text(tomli_w.dumps(scenario))
+
+
+def archived(folder, cells, repetitions):
+    """A finished matrix, made by copying one measured run of each cell with other figures."""
+    experiment(folder, cells, 1)
+    subprocess.run([sys.executable, "-m", "trysquare", "run"], cwd=folder, check=True, capture_output=True)
+    small = Archive.of(load(folder), folder / "out")
+    write_scenario(folder, cells, repetitions)
+    whole, rng = load(folder), random.Random(0)
+    archive, models = Archive.of(whole, folder / "out"), {e.run.cell: e for e in small.entries.values()}
+    for run in whole.runs():
+        model, entry = models[run.cell], Entry(archive.run_folder(run, run.cell), run)
+        usage = Usage(input=rng.randrange(9000), output=rng.randrange(900), turns=rng.randrange(9))
+        entry.folder.mkdir(parents=True)
+        result = replace(model.result, run=run, usage=usage, duration=rng.random())
+        entry.save_result(result, model.configuration, without_records(model.folder))
+        entry.save_score(
+            "checks", replace(model.score("checks"), metrics={"delivered": True, "tests": rng.random() < 0.6})
+        )
+    shutil.move(small.folder / "inputs", archive.folder)
+    shutil.rmtree(small.folder)
+    archive.reread()
+    save(whole, archive, collect(whole, archive))
+    return archive.folder
+
+
+def without_records(folder):
+    """So that only the patch and the session are copied. The records are in memory by now."""
+    for name in ("run.json", "configuration.json"):
+        (folder / name).unlink(missing_ok=True)
+    return folder
