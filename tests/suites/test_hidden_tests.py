@@ -75,6 +75,8 @@ def test_the_agent_finds_the_hidden_tests_neither_on_disk_nor_in_git(boxed):
         ("tests/unit/test_a.py", "tests/helpers.py", "src/a.py"),
         ("pkg/testing/tests/test_a.py", "pkg/testing/tests/data.json", "pkg/testing/utils.py"),
         ("pkg/a_test.go", "pkg/main_test.go", "pkg/a.go"),
+        ("pkg/spec/a_test.go", "pkg/spec/b_test.go", "pkg/spec/a.go"),
+        ("spec/models/a_spec.rb", "spec/spec_helper.rb", "lib/a.rb"),
         ("src/a.test.ts", "src/b.test.ts", "src/a.ts"),
         ("src/latest/test_a.py", "src/latest/conftest.py", "src/latest/a.py"),
         ("test_a.py", "test_b.py", "a.py"),

@@ -14,7 +14,7 @@ RECORD = {
     "instance_id": "owner__demo-1",
     "repo": "owner/demo",
     "base_commit": "0" * 40,
-    "problem_statement": "calc.py",
+    "problem_statement": "calc.py\0",
     "hints_text": "a hint",
     "test_patch": "",
     "FAIL_TO_PASS": ["tests/test_calc.py::test_two[a"],

@@ -20,7 +20,10 @@ from trysquare.spec.strict import convert, read_toml
 CACHES = ("__pycache__", "*.pyc", ".pytest_cache", ".mypy_cache", ".ruff_cache")
 TEST_NAMES = ("test_*.py", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb")
 """What test files are called, wherever they lie."""
-_TEST_FOLDER = re.compile(r"(.*[_.-])?tests?_*|tests?[_-].*|test(ing|data|suite)|specs?|checks|hidden", re.I)
+# The last four only at the root: further down, they are as likely to be packages of the project.
+_TEST_FOLDER = re.compile(
+    r"(.*[/_.-])?tests?_*|(.*/)?(tests?[_-][^/]*|testdata|testsuite)|testing|specs?|checks|hidden", re.I
+)
 _TEST_SCRIPT = re.compile(r"([\w.-]+/)*(run[_-]?)?tests?(\.\w+)?")
 # With any of these, a Python test run can exit 0 without having run a test.
 _RUNNER_FILES = (
@@ -97,7 +100,7 @@ def default_protected(files: Collection[str], command: Words) -> tuple[str, ...]
     """What decides how the tests run. Never a folder of sources: putting that back would undo the work."""
     globs = {word.removeprefix("./") for word in command if "." in word and _TEST_SCRIPT.fullmatch(word)}
     for path in map(PurePosixPath, files):
-        if folder := next((above for above in path.parents if _TEST_FOLDER.fullmatch(above.name)), None):
+        if folder := next((above for above in path.parents if _TEST_FOLDER.fullmatch(str(above))), None):
             globs.add(f"{folder}/")
         else:
             globs |= {str(path.with_name(name)) for name in TEST_NAMES if fnmatchcase(path.name, name)}

@@ -72,9 +72,10 @@ class Miner:
         self._search = search
         self._bench = bench
         self._screen = screen
+        self._image = shelf.scenario.agent.image if shelf.scenario else None
         settings = [recipe.fingerprint(shelf.reader()), search.test_globs, search.repeats, bench.load.timeout]
         self._ledger = Ledger(
-            shelf.folder / "tasks/mined.json", digest([settings, bench.machine.isolation])[:12]
+            shelf.folder / "tasks/mined.json", digest([settings, self._image, bench.machine.isolation])[:12]
         )
         self._dropped: Counter[str] = Counter()
         self._failure = ""
@@ -100,7 +101,7 @@ class Miner:
                 break
             if broken == _PATIENCE and not kept:
                 screen.say(
-                    f"Stopped: {_PATIENCE} commits do not get through their tests. Run again to go further back."
+                    f"Stopped: {_PATIENCE} commits fail, and none passes. Run again to go further back."
                 )
                 break
         screen.stop_bar()
@@ -154,6 +155,7 @@ class Miner:
                 etalon=self._search.tip,
                 history=False,
                 setup=brief.base.get("setup"),
+                image=self._image,
                 cli="command",
                 provider="",
                 model="",

@@ -42,7 +42,8 @@ class Draft(Struct, frozen=True, kw_only=True):
         for name, file in self.hidden.items():
             file.put(root / "hidden", name)
         if not (root / "prompt.md").exists():
-            write(root / "prompt.md", self.prompt.encode())
+            # A file with a NUL would not load, and would take the whole suite with it.
+            write(root / "prompt.md", self.prompt.replace("\0", "").encode())
         entry = {"id": self.id, "repo": self.repo, "etalon": self.etalon, "prompt": f"{folder}/prompt.md"}
         if self.solution.strip():
             write(root / "solution.patch", self.solution)
