@@ -162,7 +162,7 @@ def mine(
         if not Miner(shelf, recipe, wanted, bench, screen).mine():
             raise Refusal("No commit makes a task.")
     edit = "Edit each tasks/*/prompt.md: a commit's message seldom says all that its tests expect."
-    _list(shelf.next_steps(unknown, edit))
+    _list(shelf.next_steps(str(repository.folder), unknown, edit))
 
 
 @command.command("import")
@@ -208,7 +208,7 @@ def import_(
     with Bench(shelf.config.machine, Load(), shelf.folder, own_clones=True) as bench:
         if not import_instances(instances, shelf, recipe, bench, _screen(no_progress)):
             raise Refusal("Not every instance was imported. Mend those above and run again, or use --only.")
-    _list(shelf.next_steps({}))
+    _list(shelf.next_steps("PATH/OF/A/CLONE", {}))
 
 
 def _screen(no_progress: bool) -> "Screen":

@@ -82,13 +82,12 @@ class Shelf:
         entry = tomli_w.dumps({"tasks": [draft.write(self.folder, f"tasks/{name}")]})
         write(self.file, f"{before.rstrip()}\n\n{entry}".lstrip().encode())
 
-    def next_steps(self, unknown: dict[str, str], *advice: str) -> Iterator[str]:
+    def next_steps(self, repo: str, unknown: dict[str, str], *advice: str) -> Iterator[str]:
         """From here to a running suite. `unknown` are the repositories that the config lacks."""
         scenario, config = self.scenario, self.config.machine.file
         if self.folder != Path.cwd():
             yield f"cd {shlex.quote(shown(self.folder))}"
         if not scenario:
-            repo = next(iter((unknown or self.config.machine.repos).values()))
             yield f"trysquare init --repo {shlex.quote(repo)}    (then set its agent, model and cells)"
         if unknown and (config or scenario):
             yield f"Add to [repos] in {config or FILE_NAME}:  {tomli_w.dumps(unknown).strip()}"
