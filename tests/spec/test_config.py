@@ -4,6 +4,11 @@ from trysquare.errors import Refusal
 from trysquare.spec.config import address, load_config
 
 
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+
+
 def config(tmp_path, text):
     (tmp_path / "trysquare.toml").write_text(text)
     return load_config(tmp_path / "deeper" / "still")

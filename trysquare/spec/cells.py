@@ -1,11 +1,13 @@
 """Each cell's inputs, for each task."""
 
+import re
+
 from trysquare.spec.bricks import load_brick
 from trysquare.spec.deltas import Changes, Deltas
 from trysquare.spec.grid import Grid, Outline
 from trysquare.spec.model import Cell, Digest, Inputs, Machine, digest
 from trysquare.spec.reader import Reader
-from trysquare.spec.schema import ScenarioFile
+from trysquare.spec.schema import AgentTable, ScenarioFile
 from trysquare.spec.tasks import Brief
 
 FEEDBACK_HEADING = "## Prompt feedback"
@@ -23,6 +25,7 @@ class Cells:
             name: load_brick(name, table, reader, machine) for name, table in file.harness.items()
         }
         agent = file.agent
+        _check_container(agent, reader)
         self._agent: Changes = {key: getattr(agent, key) for key in ("cli", "provider", "model", "thinking")}
         # These describe the [agent] table's own program, so a cell with another `cli` does not inherit them.
         self._program: Changes = {"usage": agent.usage}
@@ -56,6 +59,8 @@ class Cells:
             repo=brief.task.repo,
             etalon=brief.task.etalon,
             image=self._file.agent.image,
+            cpus=self._file.agent.cpus,
+            memory=self._file.agent.memory,
             prompt=self._reader.contents.add(self._prompt(outline, brief, keys).encode()),
             context=self._add(keys.get("context")),
             no_context=keys.get("context") is False,
@@ -84,3 +89,12 @@ class Cells:
 
     def _add(self, text: object) -> Digest | None:
         return self._reader.contents.add(text.encode()) if isinstance(text, str) else None
+
+
+def _check_container(agent: AgentTable, reader: Reader) -> None:
+    if agent.image and not re.fullmatch(r"\w[\w.:/@-]*", agent.image):
+        raise reader.refuse("[agent] image", f'is {agent.image!r}. Name an image, such as "agents:1".')
+    if agent.memory is not None and not re.fullmatch(r"[1-9]\d*[mgMG]", agent.memory):
+        raise reader.refuse("[agent] memory", f'is {agent.memory!r}. Write it as "512m" or "4g".')
+    if (agent.cpus or agent.memory) and not agent.image:
+        raise reader.refuse("[agent]", "has `cpus` or `memory`, which limit a container. Set `image` too.")

@@ -1,25 +1,27 @@
-"""trysquare.toml: where things are on this machine, and load fallbacks."""
+"""Where things are on this machine, and load fallbacks: trysquare.toml over the per-user config."""
 
 import os
 import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import msgspec
 from msgspec import Meta, Struct
 
 from trysquare.errors import Refusal, suggestion
-from trysquare.spec.model import Backend, Isolation, Machine
+from trysquare.spec import personal
+from trysquare.spec.model import Backend, Build, Cluster, Isolation, Machine
+from trysquare.spec.settings import MEASURED_KEYS, PATHS, WHY_NOT_HERE, BuildTable, resolved, unset_variable
+from trysquare.spec.settings import Attempts as Attempts
+from trysquare.spec.settings import Concurrency as Concurrency
+from trysquare.spec.settings import Timeout as Timeout
+from trysquare.spec.settings import is_url as is_url
 from trysquare.spec.strict import Table, convert, read_toml
 
 FILE_NAME = "trysquare.toml"
-MEASURED_KEYS = ("provider", "model", "thinking", "etalon", "repetitions")
-_URL = re.compile(r"(https?|ssh|git|file)://|[\w.-]+@[\w.-]+:")
 
-Concurrency = Annotated[int, Meta(ge=1, le=256)]
-Timeout = Annotated[float, Meta(gt=0, le=604_800)]
-Attempts = Annotated[int, Meta(ge=1, le=100)]
 Draws = Annotated[int, Meta(ge=100, le=1_000_000)]
 
 
@@ -39,16 +41,27 @@ class IsolationTable(Table, frozen=True):
     bind: tuple[str, ...] = ()
 
 
+class ClusterTable(Table, frozen=True):
+    address: str | None = None
+    tls_ca_file: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+
+
 class ConfigFile(Table, frozen=True):
     repos: dict[str, str] = {}
     harness: dict[str, str] = {}
     defaults: DefaultsTable = DefaultsTable()
     isolation: IsolationTable = IsolationTable()
+    build: BuildTable = BuildTable()
+    cluster: ClusterTable = ClusterTable()
 
 
 class Config(Struct, frozen=True):
     machine: Machine
     defaults: DefaultsTable
+    origins: dict[str, Path] = {}
+    """The file that gave each value which is not built in, by dotted key."""
 
 
 def find(folder: Path) -> Path | None:
@@ -59,34 +72,51 @@ def find(folder: Path) -> Path | None:
 def load_config(folder: Path, given: Path | None = None) -> Config:
     """`folder` is where the search starts when no file is given."""
     file = given or find(folder)
-    table = _read(file) if file else ConfigFile()
-
-    def path(value: str) -> str:
-        assert file
-        return os.path.normpath(file.absolute().parent / os.path.expanduser(os.path.expandvars(value)))  # noqa: PTH111
-
-    def addresses(names: dict[str, str]) -> dict[str, str]:
-        return {name: value if is_url(value) else path(value) for name, value in names.items()}
-
-    workdir = path(table.defaults.workdir) if table.defaults.workdir else f"{tempfile.gettempdir()}/trysquare"
-    isolation = Isolation(
-        table.isolation.backend, table.isolation.env, tuple(map(path, table.isolation.bind))
-    )
-    if unset := re.search(r"\$\{?\w+\}?", " ".join([workdir, *isolation.bind])):
-        raise Refusal(f"{file}: a path uses {unset[0]}, which is not set. Set it, or write the path out.")
+    layers = [(personal.file(), personal.load()), *([(file, _read(file))] if file else [])]
+    merged: dict[str, dict[str, Any]] = {}
+    origins = {}
+    for origin, tables in layers:
+        for name, values in tables.items():
+            for key, value in values.items():
+                merged.setdefault(name, {})[key] = resolved(name, key, value, origin.absolute().parent)
+                origins[f"{name}.{key}"] = origin
+    table = msgspec.convert(merged, ConfigFile)
+    build = table.build
     machine = Machine(
-        Path(workdir).resolve(), addresses(table.repos), addresses(table.harness), isolation, file
+        Path(table.defaults.workdir or f"{tempfile.gettempdir()}/trysquare").resolve(),
+        table.repos,
+        table.harness,
+        Isolation(table.isolation.backend, table.isolation.env, table.isolation.bind),
+        file,
+        Build(
+            Path(build.cargo_target_dir) if build.cargo_target_dir else None,
+            build.build_jobs or max(2, (os.cpu_count() or 1) // 2),
+            build.sccache,
+        ),
+        _cluster(table.cluster, file),
     )
-    return Config(machine, table.defaults)
+    return Config(machine, table.defaults, origins)
 
 
-def _read(file: Path) -> ConfigFile:
+def _cluster(table: ClusterTable, file: Path | None) -> Cluster | None:
+    if table == ClusterTable():
+        return None
+    where = table.address or ""
+    if not re.fullmatch(r"((tcp|tls)://)?([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", where):
+        raise Refusal(f'{file}: [cluster] address is {where!r}. Give the scheduler\'s, as "tls://host:8786".')
+    tls = tuple(filter(None, (table.tls_ca_file, table.tls_cert, table.tls_key)))
+    if len(tls) != (3 if where.startswith("tls://") else 0):
+        raise Refusal(
+            f"{file}: [cluster] takes tls_ca_file, tls_cert and tls_key together, with a tls:// address. "
+            "Give all four, or a tcp:// address alone."
+        )
+    return Cluster(where, tls)
+
+
+def _read(file: Path) -> dict[str, dict[str, Any]]:
     data = read_toml(file, "config")
     if found := list(_measured_keys(data, "")):
-        raise Refusal(
-            f"{file}: {', '.join(found)}: what is measured belongs to the scenario, so that one scenario "
-            "is one experiment on every machine. Move each of these keys there."
-        )
+        raise Refusal(f"{file}: {', '.join(found)}: {WHY_NOT_HERE}. Move each of these keys there.")
     table = convert(data, ConfigFile, file)
     for name in table.isolation.env:
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
@@ -94,7 +124,10 @@ def _read(file: Path) -> ConfigFile:
             raise Refusal(
                 f"{file}: [isolation] env takes bare names of variables. Correct the entry {shown!r}."
             )
-    return table
+    for name, key in PATHS:
+        if unset := unset_variable(str(data.get(name, {}).get(key, ""))):
+            raise Refusal(f"{file}: a path uses {unset}, which is not set. Set it, or write the path out.")
+    return data
 
 
 def _measured_keys(table: dict[str, object], name: str) -> Iterator[str]:
@@ -106,10 +139,6 @@ def _measured_keys(table: dict[str, object], name: str) -> Iterator[str]:
             yield from _measured_keys(value, f"{name}.{key}".lstrip("."))
 
 
-def is_url(address: str) -> bool:
-    return _URL.match(address) is not None
-
-
 def address(machine: Machine, name: str, table: str = "repos") -> str:
     """The path or URL of a logical name in `[repos]` or `[harness]`."""
     known = machine.repos if table == "repos" else machine.harness
@@ -117,11 +146,12 @@ def address(machine: Machine, name: str, table: str = "repos") -> str:
         return known[name]
     is_path = "/" in name or name.startswith(".")
     lines = f'\n  [{table}]\n  {"my-repo" if is_path else name} = "{name if is_path else "path/or/url"}"'
+    lines += "" if is_path else f"\nOr, for yourself alone: trysquare config set {table}.{name} PATH"
+    hint = suggestion(name, known)
     if not machine.file:
         raise Refusal(
-            f"There is no {FILE_NAME} to say where the repository {name!r} is. "
+            f"There is no {FILE_NAME} to say where the repository {name!r} is. {f'{hint} ' if known else ''}"
             f"Create one beside the scenario, and use its name for the repository:{lines}"
         )
-    hint = suggestion(name, known)
     listed = f" Known: {', '.join(map(repr, known))}." if hint.startswith("Did") else ""
     raise Refusal(f"{machine.file}: [{table}] has no {name!r}. {hint}{listed} To add it there:{lines}")

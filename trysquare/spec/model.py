@@ -73,6 +73,8 @@ class Inputs(Struct, frozen=True, omit_defaults=True, kw_only=True):
     command: Program | None = None
     usage: bool = True
     image: str | None = None
+    cpus: float | None = None
+    memory: str | None = None
     prompt: Digest
     context: Digest | None = None
     """Replaces the rules file."""
@@ -171,6 +173,19 @@ class Isolation(Struct, frozen=True):
     bind: tuple[str, ...] = ()
 
 
+class Build(Struct, frozen=True):
+    cargo_target_dir: Path | None = None
+    """None for a folder per repository, under the user's home."""
+    jobs: int = 2
+    sccache: bool = False
+
+
+class Cluster(Struct, frozen=True):
+    address: str
+    tls: tuple[str, ...] = ()
+    """The files of the authority, of our certificate and of our key."""
+
+
 class Machine(Struct, frozen=True):
     """What the config says: where things are, never what is measured."""
 
@@ -180,6 +195,8 @@ class Machine(Struct, frozen=True):
     harness: dict[str, str] = {}
     isolation: Isolation = Isolation()
     file: Path | None = None
+    build: Build = Build()
+    cluster: Cluster | None = None
 
 
 class Run(Struct, frozen=True):

@@ -61,6 +61,8 @@ class AgentTable(Table, frozen=True):
     command: str | None = None
     usage: bool = True
     image: Name | None = None
+    cpus: Annotated[float, Meta(ge=0.01, le=1024)] | None = None
+    memory: str | None = None
 
 
 class ProtocolTable(Table, frozen=True):

@@ -46,7 +46,7 @@ def pin(workdir: Path, name: str, address: str, etalon: str, commit: str | None 
     """Clone once. Given a `commit`, that one is meant, wherever the tag points now."""
     folder = source_folder(workdir, name, address, etalon)
     own_workdir(workdir)
-    with _exclusive(folder.parent):
+    with exclusive(folder.parent):
         if not (first := _commit(folder, _FIRST)):
             draft = folder.with_name(f".{folder.name}")
             remove(folder)
@@ -109,7 +109,7 @@ def _commit(folder: Path, name: str) -> str | None:
 
 
 @contextmanager
-def _exclusive(folder: Path) -> Iterator[None]:
+def exclusive(folder: Path) -> Iterator[None]:
     folder.mkdir(exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
