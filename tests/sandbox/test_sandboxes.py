@@ -10,6 +10,19 @@ import pytest
 
 from tests.support import USAGE, alive, wait_for
 
+_LABS = {"none": "lab", "bwrap": "boxed", "podman": "contained"}
+_PODMAN = pytest.param("podman", marks=pytest.mark.slow)
+
+
+@pytest.fixture(params=["none", "bwrap", _PODMAN])
+def either(request):
+    return request.getfixturevalue(_LABS[request.param])
+
+
+@pytest.fixture(params=["bwrap", _PODMAN])
+def confined(request):
+    return request.getfixturevalue(_LABS[request.param])
+
 
 def archived(lab):
     return b"".join(
@@ -92,8 +105,8 @@ def test_a_timeout_ends_an_agent_that_ignores_signals(either, nap):
     assert not alive(nap)
 
 
-def test_the_sandbox_shows_the_task_and_nothing_else(boxed):
-    lab = boxed
+def test_the_sandbox_shows_the_task_and_nothing_else(confined):
+    lab = confined
     lab.validator("return {'ok': True}", ["ok"])
     lab.write(
         {
@@ -115,19 +128,21 @@ def test_the_sandbox_shows_the_task_and_nothing_else(boxed):
     lab.agent(
         f"for p in {' '.join(map(str, hidden))}; do test -e $p && echo REACHED; done; "
         f"touch {' '.join(map(str, writes))}\n"
-        f"mytool; cat {lab.root}/data/d; echo; mv src moved && git mv -k a.txt b.txt; "
+        f"mytool; cat {lab.root}/data/d; echo; mv src moved && (git mv -k a.txt b.txt || mv a.txt b.txt); "
         "echo processes $(ls /proc | grep -c '^[0-9]')"
     )
     lab("run")
     log = (lab.run_folder(lab.row()) / "session/stdout.log").read_text()
-    assert log.startswith("tool works\nbound\nprocesses ")
-    assert int(log.split()[4]) < 10
+    # A container has the image's programs, and not this machine's.
+    tool = "" if "image" in lab.scenario["agent"] else "tool works\n"
+    assert log.startswith(f"{tool}bound\nprocesses ")
+    assert int(log.partition("processes ")[2].split()[0]) < 10
     assert not [path for path in writes if os.path.lexists(path)]
     assert lab.row()["metrics"]["touched"] == ["a.txt", "b.txt", "moved/b.txt", "src/b.txt"]
 
 
-def test_the_agents_code_is_sandboxed_when_it_is_scored(boxed):
-    lab = boxed
+def test_the_agents_code_is_sandboxed_when_it_is_scored(confined):
+    lab = confined
     lab.agent(f"echo 'touch {lab.root}/escaped; test -e {lab.folder} && echo true || echo false' > t.sh")
     lab.scenario["task"]["test_command"] = "sh t.sh"
     lab.scenario["validation"][0]["metrics"].append("tests")

@@ -115,7 +115,7 @@ class Result(Record):
     carried_from: str | None = None
 
 
-class Conditions(Struct, frozen=True):
+class Conditions(Struct, frozen=True, omit_defaults=True):
     """What a run ran under, beside its inputs."""
 
     commit: str
@@ -124,6 +124,10 @@ class Conditions(Struct, frozen=True):
     isolation: str
     concurrency: int
     timeout: int | float
+    image: str | None = None
+    """The digest that the image's name stood for."""
+    build: tuple[str, ...] = ()
+    """The build variables, as NAME=value."""
 
 
 class Configuration(Record):

@@ -21,14 +21,18 @@ _LONGEST_OUTPUT = 16_000_000
 
 
 def execute(sandbox: Mapping[str, Any], argv: Sequence[str], tree: Path, timeout: float) -> Ran:
-    words = [*(word.replace(TREE, str(tree)) for word in sandbox["argv"]), *map(str, argv)]
+    start, cleanup = (
+        [w.replace(TREE, str(tree)) for w in sandbox.get(key, ())] for key in ("argv", "cleanup")
+    )
+    env = {name: value.replace(TREE, str(tree)) for name, value in sandbox["env"].items()}
+    words = [*start, *map(str, argv)]
     # Files and not pipes: a child left in the background would hold a pipe open.
     with tempfile.TemporaryFile("a+b") as stdout, tempfile.TemporaryFile("a+b") as stderr:
         try:
             process = subprocess.Popen(
                 words,
                 cwd=tree,
-                env=sandbox["env"],
+                env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
@@ -42,7 +46,10 @@ def execute(sandbox: Mapping[str, Any], argv: Sequence[str], tree: Path, timeout
             failure = f"timed out after {timeout} s"
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        if process.wait() == sandbox.get("unstarted"):
+            failure = "could not run (in its container)"
+        if cleanup:
+            subprocess.run(cleanup, env=env, capture_output=True, check=False)
         return Ran(failure, _end_of(stdout), _end_of(stderr))
 
 

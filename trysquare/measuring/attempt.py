@@ -19,6 +19,9 @@ from trysquare.workspace.patch import Files, capture
 from trysquare.workspace.placed import given_files, hide_from_git
 from trysquare.workspace.trees import Tree
 
+SENT = "sent"
+"""In the folder of an attempt that a cluster's worker was given."""
+
 
 class Order(Struct, frozen=True):
     inputs: Inputs
@@ -41,10 +44,21 @@ class Product(Struct):
     version: str = ""
     model: str | None = None
     thinking: str | None = None
+    image: str | None = None
+    build: tuple[str, ...] = ()
 
 
 def files_of(folder: Path) -> Path:
     return folder / "files"
+
+
+def keep(product: Product, folder: Path) -> None:
+    write(folder / "product.json", msgspec.json.encode(product))
+
+
+def concluded(folder: Path) -> Product | None:
+    path = folder / "product.json"
+    return msgspec.json.decode(path.read_bytes(), type=Product) if path.exists() else None
 
 
 def perform(site: Site, order: Order, folder: Path) -> Product:
@@ -67,8 +81,8 @@ def recover(site: Site, folder: Path, recall: Callable[[Inputs, Contents], None]
 
     `recall` fetches the files behind its inputs, which the scenario may no longer hold.
     """
-    if (folder / "product.json").exists():
-        return msgspec.json.decode((folder / "product.json").read_bytes(), type=Product)
+    if product := concluded(folder):
+        return product
     call = Call(site, folder)
     if not call.was_started:
         return None
@@ -81,7 +95,7 @@ def recover(site: Site, folder: Path, recall: Callable[[Inputs, Contents], None]
     if call.outcome.how in ("interrupted", "unrecorded"):
         return _conclude(site, order, call, None, {}, folder)
     recall(order.inputs, site.contents)
-    template = site.template(order.inputs, order.commit)
+    template = site.template(msgspec.structs.replace(order.inputs, image=call.ticket.image), order.commit)
     tree = Tree.left_behind(template, Path(call.ticket.tree))
     return _conclude(site, order, call, tree, site.placed(order.inputs, template), folder)
 
@@ -100,6 +114,7 @@ def _conclude(
     if order.feedback:
         _take_feedback(reading.transcript)
     call.save_session(reading, files / "session")
+    build = site.build_variables(tree.template.source) if tree else {}
     product = Product(
         order=order,
         isolation=site.machine.isolation.backend,
@@ -112,9 +127,11 @@ def _conclude(
         version=call.ticket.version,
         model=reading.model,
         thinking=reading.thinking,
+        image=call.ticket.image,
+        build=tuple(f"{name}={value}" for name, value in build.items()),
     )
     # From here on the tree is not needed, whatever happens to this process.
-    write(folder / "product.json", msgspec.json.encode(product))
+    keep(product, folder)
     return product
 
 

@@ -26,6 +26,7 @@ class Ticket(Struct):
     tree: str
     secrets: dict[str, str]
     version: str
+    image: str | None = None
 
 
 class Call:
@@ -50,9 +51,12 @@ class Call:
         named = site.named_variables
         prompt = self._folder / "prompt"
         prompt.write_bytes(site.contents[inputs.prompt])
-        self.ticket = Ticket(inputs, str(tree), named | invocation.secrets, version(site, inputs))
+        container = site.container(inputs)
+        image = container.image if container else None
+        self.ticket = Ticket(inputs, str(tree), named | invocation.secrets, version(site, inputs), image)
         write(self._folder / "ticket.json", msgspec.json.encode(self.ticket))
-        job = Job(invocation.argv, place, named | invocation.env, invocation.reads, invocation.writes)
+        env = named | invocation.env
+        job = Job(invocation.argv, place, env, invocation.reads, invocation.writes, container=container)
         self.outcome = site.run(job, self._logs, stdin=prompt)
 
     def resume(self) -> None:
@@ -70,7 +74,8 @@ class Call:
         inputs, outcome = self.ticket.inputs, self.outcome
         stdout, stderr = self._logs / "stdout", self._logs / "stderr"
         if not stderr.exists() or outcome.how == "unstarted":
-            return Reading("crashed" if outcome.how == "unstarted" else "interrupted", f"the agent {outcome}")
+            detail = self.masks.text(f"the agent {outcome} {tail(stderr, 300)}".strip())
+            return Reading("crashed" if outcome.how == "unstarted" else "interrupted", detail)
         inside = self._site.sandbox.inside(Place(Path(self.ticket.tree), self._home))
         reading = agent(inputs.cli).read(Output(inputs, outcome, stdout, stderr, self._home, inside))
         spent = not inputs.usage or bool(reading.usage and reading.usage.tokens)
@@ -120,12 +125,8 @@ def version(site: Site, inputs: Inputs) -> str:
         return ""
 
     def ask() -> str:
-        with site.spare() as spare:
-            outcome = site.run(
-                Job([program, "--version"], Place(spare, spare / "home")), spare / "logs", timeout=60
-            )
-            number = re.search(r"\d+(\.\d+)+\S*", tail(spare / "logs/stdout") + tail(spare / "logs/stderr"))
-        return number[0] if outcome.ok and number else "unknown"
+        number = re.search(r"\d+(\.\d+)+\S*", site.said([program, "--version"], site.container(inputs)))
+        return number[0] if number else "unknown"
 
     path = shutil.which(program)
     return site.once((program, inputs.image, path and Path(path).stat().st_ctime_ns), ask)

@@ -3,12 +3,16 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import get_args
+
+from msgspec import Struct
 
 from trysquare.agents import agent
 from trysquare.errors import Refusal
+from trysquare.measuring.images import image_digest, image_of
 from trysquare.sandbox.base import Sandbox
 from trysquare.spec.config import FILE_NAME, address, is_url
-from trysquare.spec.model import Experiment, Inputs, Judge, Task
+from trysquare.spec.model import Backend, Experiment, Inputs, Judge, Machine, Task
 from trysquare.workspace.placed import given_files
 from trysquare.workspace.repository import Repository, no_such_etalon
 
@@ -97,31 +101,74 @@ def check_repository(experiment: Experiment, repository: Repository, commits: di
         )
 
 
-def machine_problems(experiment: Experiment, sandbox: Sandbox, cells: Collection[str]) -> Iterator[str]:
-    """What this machine lacks to launch these cells and score them."""
-    if problem := sandbox_problem(experiment, sandbox):
-        yield problem
-    every = {(i.cli, i.command, i.setup): i for name in cells for i in experiment.cells[name].inputs.values()}
-    judges = [judge_inputs(v.judge, "") for v in experiment.validators if v.judge]
-    programs: dict[str | None, str] = {}
-    for inputs in (*every.values(), *judges):
-        programs[agent(inputs.cli).program] = "the agent"
+class Needs(Struct, frozen=True):
+    """What a machine must have."""
+
+    image: str | None
+    programs: dict[str, str]
+    """Who needs each."""
+    any_image: bool = False
+    """With no scenario in hand, a container backend lacks nothing for want of an image."""
+
+
+def needs(experiment: Experiment, cells: Collection[str], *, runs: bool = True, judges: bool = True) -> Needs:
+    """To launch these cells and score them. A cluster's workers have the runs, and not the judges."""
+    every = [inputs for name in cells if runs for inputs in experiment.cells[name].inputs.values()]
+    every += [judge_inputs(v.judge, "") for v in experiment.validators if v.judge and judges]
+    programs: dict[str, str] = {}
+    for inputs in every:
+        if name := agent(inputs.cli).program:
+            programs[name] = "the agent"
         for role, program in (("the agent", inputs.command), ("setup", inputs.setup)):
             if program and not program.file:
                 programs[program.words[0]] = role
-    for task in experiment.tasks.values():
+    for task in experiment.tasks.values() if runs else ():
         if task.judging.test_command and not (task.judging.prepare or "/" in task.judging.test_command[0]):
             programs[task.judging.test_command[0]] = "test_command"
-    for name, role in programs.items():
-        if name and not sandbox.has_program(name):
-            yield f"{role} needs the program {name!r}, which is not on PATH. Install it, or correct the name."
+    return Needs(image_of(experiment), programs)
+
+
+def unmet(wanted: Needs, machine: Machine, sandbox: Sandbox) -> Iterator[str]:
+    if problem := cannot_isolate(machine, sandbox):
+        yield problem
+        if sandbox.takes_image:
+            return
+    if wanted.any_image:
+        return
+    try:
+        image = image_digest(machine, sandbox, wanted.image)
+    except Refusal as refusal:
+        yield str(refusal)
+        return
+    if image and not sandbox.has_program("sh", image):
+        yield (
+            f"{machine.isolation.backend} cannot start a shell in the image {wanted.image}. To see why: "
+            f"{machine.isolation.backend} run --rm --init --entrypoint sh {wanted.image} -c true"
+        )
+        return
+    where = f"in the image {wanted.image}" if image else "on PATH"
+    for name, role in wanted.programs.items():
+        if not sandbox.has_program(name, image):
+            yield f"{role} needs the program {name!r}, which is not {where}. Install it, or correct the name."
+
+
+def machine_problems(experiment: Experiment, sandbox: Sandbox, cells: Collection[str]) -> Iterator[str]:
+    """What this machine lacks to launch these cells and score them."""
+    return unmet(needs(experiment, cells), experiment.machine, sandbox)
 
 
 def sandbox_problem(experiment: Experiment, sandbox: Sandbox) -> str | None:
+    return cannot_isolate(experiment.machine, sandbox)
+
+
+def cannot_isolate(machine: Machine, sandbox: Sandbox) -> str | None:
     if not (problem := sandbox.problem()):
         return None
+    others = " or ".join(
+        f'"{name}"' for name in get_args(Backend) if name not in (machine.isolation.backend, "none")
+    )
     return (
         f"The sandbox cannot work: {problem}. Mend that; or set [isolation] backend in "
-        f'{experiment.machine.file or FILE_NAME} to "podman" or "docker"; '
+        f"{machine.file or FILE_NAME} to {others}; "
         'or to "none", which lets agents read and write all that you can.'
     )

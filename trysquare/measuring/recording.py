@@ -6,7 +6,7 @@ from trysquare.archive.entry import Entry
 from trysquare.archive.records import RESULTS, Attempt, Conditions, Configuration, Result
 from trysquare.errors import Refusal
 from trysquare.measuring import wording
-from trysquare.measuring.attempt import Product, files_of, recover
+from trysquare.measuring.attempt import Product, files_of
 from trysquare.measuring.launch import Launch
 from trysquare.spec.model import digest
 from trysquare.workspace.files import remove
@@ -19,7 +19,7 @@ def settle(launch: Launch) -> None:
             launch.changing()
             folder = scratch_of(launch, attempt)
             try:
-                product = recover(launch.site, folder, launch.archive.recall_inputs)
+                product = launch.recover(folder)
             except Refusal as refusal:
                 raise Refusal(
                     f"An unrecorded attempt of {wording.label(entry.run)} cannot be finished: {refusal}\n"
@@ -44,6 +44,8 @@ def record(launch: Launch, entry: Entry, attempt: Attempt, product: Product) -> 
             product.isolation,
             load.concurrency,
             load.timeout,
+            product.image,
+            product.build,
         )
         entry.save_result(
             Result(

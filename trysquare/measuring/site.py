@@ -5,18 +5,23 @@ import os
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Self
+
+from msgspec.structs import replace
 
 from trysquare import sandbox
 from trysquare.agents import agent
 from trysquare.errors import Refusal
+from trysquare.measuring.images import image_digest
 from trysquare.measuring.once import Once
-from trysquare.sandbox.base import Job, Place
-from trysquare.sandbox.processes import Outcome, Processes, output_tail
+from trysquare.sandbox.base import INSIDE, Container, Job, Place
+from trysquare.sandbox.processes import Command, Outcome, Processes, output_tail, tail
 from trysquare.sandbox.programs import locate
 from trysquare.spec.config import address, is_url
 from trysquare.spec.model import Contents, Experiment, Inputs, Load, Machine, Program, digest
+from trysquare.workspace import cargo
 from trysquare.workspace.files import remove
 from trysquare.workspace.patch import Files, place
 from trysquare.workspace.placed import placed_files
@@ -44,6 +49,7 @@ class Site:
         self.load = load
         self.scratch = scratch
         local = [Path(where) for where in machine.repos.values() if not is_url(where)]
+        local += filter(None, [machine.build.cargo_target_dir])
         self.sandbox = sandbox.choose(machine.isolation, [*hidden, *local, machine.workdir])
         self.once = Once()
         self.named_variables = {
@@ -54,6 +60,7 @@ class Site:
         """What the archive says instead of each."""
         # As long a name as "templates": see Tree._move_anchor.
         self._trees = Trees(scratch / "worktrees", most=2 * load.concurrency + 2)
+        self._equipped: dict[Path, tuple[Inputs, Source]] = {}
         self._exits = ExitStack()
 
     @classmethod
@@ -95,10 +102,31 @@ class Site:
         self, job: Job, logs: Path, *, stdin: Path | None = None, timeout: float | None = None
     ) -> Outcome:
         job.place.home.mkdir(parents=True, exist_ok=True)
-        command = self.sandbox.wrap(job)
+        command = self.wrap(job)
         return self.processes.run(
             command, logs, timeout or self.load.timeout, stdin=stdin, limit=self.load.stream_limit
         )
+
+    def wrap(self, job: Job, like: Path | None = None) -> Command:
+        """A job in a tree of ours, or in a copy of the tree `like`, gets its image and build variables."""
+        if (tree := like or job.place.tree) in self._equipped:
+            inputs, source = self._equipped[tree]
+            env = self.build_variables(source, self.sandbox.inside(job.place).tree)
+            if "RUSTC_WRAPPER" in env:
+                env |= cargo.own_server(tree)
+            job = replace(job, container=self.container(inputs), env=job.env | env)
+        return self.sandbox.wrap(job)
+
+    def image(self, name: str | None) -> str | None:
+        """Its digest, asked once: an image that is rebuilt during a launch does not get in."""
+        return self.once(("image", name), lambda: image_digest(self.machine, self.sandbox, name))
+
+    def container(self, inputs: Inputs) -> Container | None:
+        found = self.image(inputs.image)
+        return Container(found, inputs.cpus, inputs.memory) if found else None
+
+    def build_variables(self, source: Source, tree: Path = INSIDE.tree) -> dict[str, str]:
+        return cargo.variables(self.machine.build, tree) if cargo.is_rust(source) else {}
 
     def source(self, repo: str, etalon: str, commit: str | None) -> Source:
         where = address(self.machine, repo)
@@ -118,14 +146,25 @@ class Site:
         return self.once(("checkout", commit), make)
 
     def template(self, inputs: Inputs, commit: str) -> Template:
-        key = digest([commit, inputs.history, inputs.setup, inputs.image, self.machine.isolation.backend])[
-            :16
+        machine, container = self.machine, self.container(inputs)
+        parts = [
+            commit,
+            inputs.history,
+            inputs.setup,
+            container and container.image,
+            machine.isolation.backend,
         ]
+        key = digest([*parts, machine.build.sccache])[:16]
 
         def make() -> Template:
-            source, setup = self.source(inputs.repo, inputs.etalon, commit), inputs.setup
-            prepare = (lambda tree: self._set_up(setup, tree)) if setup else None
-            return Template(self.scratch / "templates" / key, source, inputs.history, prepare)
+            source = self.source(inputs.repo, inputs.etalon, commit)
+            if cargo.is_rust(source) and machine.build.sccache:
+                self._check_sccache(container)
+            prepare = partial(self._prepare, inputs, source, key)
+            needed = inputs.setup or cargo.is_rust(source)
+            return Template(
+                self.scratch / "templates" / key, source, inputs.history, prepare if needed else None
+            )
 
         return self.once(key, make)
 
@@ -137,14 +176,43 @@ class Site:
         """A private tree as the agent finds it, and what the cell put in it."""
         template = self.template(inputs, commit)
         placed = self.placed(inputs, template)
-        with self._trees.lend(template) as tree:
+        with self._trees.lend(template) as tree, self._equip(tree.path, inputs, template.source):
             place(tree.path, placed)
             yield tree, placed
+
+    def said(self, argv: Sequence[str], container: Container | None) -> str:
+        """What a quick command prints, or nothing if it fails."""
+        with self.spare() as spare:
+            job = Job(argv, Place(spare, spare / "home"), container=container)
+            outcome = self.run(job, spare / "logs", timeout=60)
+            return tail(spare / "logs/stdout") + tail(spare / "logs/stderr") if outcome.ok else ""
+
+    @contextmanager
+    def _equip(self, tree: Path, inputs: Inputs, source: Source) -> Iterator[None]:
+        self._equipped[tree] = inputs, source
+        try:
+            yield
+        finally:
+            del self._equipped[tree]
+
+    def _check_sccache(self, container: Container | None) -> None:
+        if problem := cargo.sccache_problem(self.said(["sccache", "--version"], container)):
+            raise Refusal(problem)
+
+    def _prepare(self, inputs: Inputs, source: Source, key: str, tree: Path) -> None:
+        with ExitStack() as stack:
+            if cargo.is_rust(source):
+                store = cargo.store(self.machine.build, address(self.machine, inputs.repo))
+                stack.enter_context(cargo.warming(tree, store if inputs.setup else None, key))
+            if inputs.setup:
+                stack.enter_context(self._equip(tree, inputs, source))
+                self._set_up(inputs.setup, tree)
 
     def _set_up(self, setup: Program, tree: Path) -> None:
         with self.spare() as spare:
             argv, reads = locate(setup, self.contents, spare)
-            outcome = self.run(Job(argv, Place(tree, spare / "home"), reads=reads, trusted=True), spare)
+            job = Job(argv, Place(tree, spare / "home"), self.named_variables, reads, trusted=True)
+            outcome = self.run(job, spare)
             if outcome.how == "interrupted":
                 raise Interrupted
             if not outcome.ok:

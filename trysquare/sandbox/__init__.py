@@ -1,18 +1,21 @@
 """Child processes, and what they can see."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from trysquare.errors import Refusal
 from trysquare.sandbox.base import Sandbox
 from trysquare.sandbox.bwrap import Bubblewrap
+from trysquare.sandbox.container import Docker, Podman
 from trysquare.sandbox.none import NoSandbox
-from trysquare.spec.model import Isolation
+from trysquare.spec.model import Backend, Isolation
+
+_REGISTRY: dict[Backend, Callable[[Sequence[Path], Sequence[Path]], Sandbox]] = {
+    "bwrap": Bubblewrap,
+    "podman": Podman,
+    "docker": Docker,
+    "none": lambda *_: NoSandbox(),
+}
 
 
 def choose(isolation: Isolation, hidden: Sequence[Path] = ()) -> Sandbox:
-    if isolation.backend == "none":
-        return NoSandbox()
-    if isolation.backend == "bwrap":
-        return Bubblewrap([Path(path) for path in isolation.bind], hidden)
-    raise Refusal(f'[isolation] backend "{isolation.backend}" is not available. Use "bwrap" or "none".')
+    return _REGISTRY[isolation.backend]([Path(path) for path in isolation.bind], hidden)

@@ -1,6 +1,7 @@
 """What every sandbox offers."""
 
 import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
@@ -31,6 +32,13 @@ INSIDE = Place(Path("/workspace"), Path("/home/agent"))
 """The same for every run, so that a path which `setup` recorded holds in each copy of the tree."""
 
 
+class Container(Struct, frozen=True):
+    image: str
+    """Its digest, since a name can move while a matrix runs."""
+    cpus: float | None = None
+    memory: str | None = None
+
+
 class Job(Struct, frozen=True):
     argv: Sequence[str]
     place: Place
@@ -41,18 +49,46 @@ class Job(Struct, frozen=True):
     writes: Sequence[Path] = ()
     trusted: bool = False
     """The user's own `setup`, before any agent has run: it keeps the user's files and variables."""
+    container: Container | None = None
 
 
 class Sandbox(Protocol):
+    takes_image: bool
+
     def problem(self) -> str | None:
         """Why it cannot work on this machine."""
 
     def inside(self, place: Place) -> Place:
         """Where a command finds these folders."""
 
-    def has_program(self, name: str) -> bool: ...
+    def identify(self, image: str) -> str | None:
+        """The digest of an image that is here."""
+
+    def has_program(self, name: str, image: str | None = None) -> bool: ...
 
     def wrap(self, job: Job) -> Command: ...
+
+    def leftovers(self, home: Path) -> Sequence[str]:
+        """A command that ends whatever the jobs with this home left that is no descendant of ours."""
+
+
+class OnTheHost:
+    """For a sandbox that runs this machine's own programs."""
+
+    takes_image = False
+
+    def identify(self, image: str) -> str | None:
+        return None
+
+    def has_program(self, name: str, image: str | None = None) -> bool:
+        return shutil.which(name) is not None
+
+    def leftovers(self, home: Path) -> Sequence[str]:
+        return ()
+
+
+def outermost(paths: Sequence[Path]) -> list[Path]:
+    return sorted(path for path in set(paths) if not set(path.parents) & set(paths))
 
 
 def user_environment() -> dict[str, str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from trysquare.sandbox.base import INSIDE, Job, Place, host_environment
+from trysquare.sandbox.base import INSIDE, Job, OnTheHost, Place, host_environment, outermost
 from trysquare.sandbox.processes import Command
 from trysquare.sandbox.toolchains import SYSTEM, toolchains
 
@@ -15,7 +15,7 @@ _NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--die-with-parent")
 _SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private")
 
 
-class Bubblewrap:
+class Bubblewrap(OnTheHost):
     def __init__(self, shown: Sequence[Path], hidden: Sequence[Path]) -> None:
         """`hidden` paths stay out of sight even when they lie inside the system or a toolchain."""
         self._shown = shown
@@ -31,13 +31,10 @@ class Bubblewrap:
     def inside(self, place: Place) -> Place:
         return INSIDE
 
-    def has_program(self, name: str) -> bool:
-        return shutil.which(name) is not None
-
     def wrap(self, job: Job) -> Command:
         argv = [*(self._open if job.trusted else self._confined)]
         for flag, paths in (("--ro-bind", job.reads), ("--bind", job.writes)):
-            for path in () if job.trusted else _outermost(paths):
+            for path in () if job.trusted else outermost(paths):
                 if flag == "--bind" or not self._is_visible(path):
                     argv += [flag, str(path), str(path)]
         argv += ["--bind", str(job.place.tree), str(INSIDE.tree), "--chdir", str(INSIDE.tree)]
@@ -88,7 +85,3 @@ class Bubblewrap:
 
 def _state(path: Path, mounts: dict[Path, bool]) -> bool:
     return next((mounts[outer] for outer in (path, *path.parents) if outer in mounts), False)
-
-
-def _outermost(paths: Sequence[Path]) -> list[Path]:
-    return sorted(path for path in set(paths) if not set(path.parents) & set(paths))

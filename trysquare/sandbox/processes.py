@@ -21,7 +21,9 @@ class Command(Struct, frozen=True):
     cwd: Path
     env: dict[str, str]
     cleanup: Sequence[str] = ()
-    """Run when the command had to be stopped, for what is not its descendant: a container."""
+    """Run when the command has ended, for what is not its descendant: a container."""
+    unstarted: int | None = None
+    """The exit code by which a container's engine says that it could not start the command."""
 
 
 class Outcome(Struct, frozen=True, array_like=True):
@@ -52,7 +54,7 @@ class Outcome(Struct, frozen=True, array_like=True):
             "timeout": f"timed out after {self.seconds:.3g} s",
             "limit": "printed more than the stream limit",
             "interrupted": "was interrupted",
-        }.get(self.how) or f"could not run ({os.strerror(self.code)})"
+        }.get(self.how) or f"could not run ({os.strerror(self.code) if self.code else 'in its container'})"
 
 
 class Processes:
@@ -78,6 +80,7 @@ class Processes:
             "cwd": str(command.cwd),
             "env": command.env,
             "cleanup": list(command.cleanup),
+            "unstarted": command.unstarted,
             "stdin": str(stdin or os.devnull),
             "logs": str(logs),
             "timeout": timeout,

@@ -26,4 +26,4 @@ def locate(program: Program, contents: Contents, spare: Path) -> tuple[list[str]
     # A Python file that cannot run by itself gets our own interpreter.
     runs_itself = os.access(path, os.X_OK) and data.startswith(b"#!")
     interpreter = [sys.executable] if path.suffix == ".py" and not runs_itself else []
-    return [*interpreter, str(path), *program.words[1:]], sorted(needs([path]))
+    return [*interpreter, str(path), *program.words[1:]], sorted({path, *needs([path])})

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 GRACE = 2.0
+LONGEST_CLEANUP = 60
 PR_SET_CHILD_SUBREAPER = 36
 _SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -87,11 +88,14 @@ class Child:
             return False
         return True
 
-    def end(self) -> None:
+    def end(self, order: "dict[str, Any]") -> None:
         if self.code is None:
             send(-self.pid, signal.SIGTERM)
             self.watch(GRACE)
         send(-self.pid, signal.SIGKILL)
+        # Before the orphans are killed: podman's own monitor is one, and helps to remove its container.
+        if order["cleanup"]:
+            clean_up(order["cleanup"], order["env"])
         while self.reap():
             for pid in children():
                 send(pid, signal.SIGKILL)
@@ -111,6 +115,14 @@ def spawn(argv: list[str], env: dict[str, str], stdin: str, outputs: list[int]) 
     actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0)]
     actions += [(os.POSIX_SPAWN_DUP2, end, number) for number, end in enumerate(outputs, 1)]
     return os.posix_spawnp(argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=_SIGNALS)
+
+
+def clean_up(argv: list[str], env: dict[str, str]) -> None:
+    quiet = os.open(os.devnull, os.O_WRONLY)
+    pid, deadline = spawn(argv, env, os.devnull, [quiet, quiet]), time.monotonic() + LONGEST_CLEANUP
+    os.close(quiet)
+    while not os.waitpid(pid, os.WNOHANG)[0] and time.monotonic() < deadline:
+        time.sleep(0.005)
 
 
 def send(pid: int, number: int) -> None:
@@ -141,11 +153,9 @@ def carry_out(order: "dict[str, Any]", wakeup: int, lifeline: int) -> str:
         return f"unstarted {error.errno} 0"
     how = child.watch(order["timeout"], lifeline)
     seconds = time.monotonic() - start
-    child.end()
-    if order["cleanup"] and how != "exited":
-        quiet = os.open(os.devnull, os.O_WRONLY)
-        os.waitpid(spawn(order["cleanup"], order["env"], os.devnull, [quiet, quiet]), 0)
-        os.close(quiet)
+    child.end(order)
+    if how == "exited" and child.code == order["unstarted"]:
+        return "unstarted 0 0"
     if child.fault:
         return f"unrecorded {child.fault} {seconds}"
     return f"{'limit' if child.room < 0 else how} {child.code} {seconds}"

@@ -26,9 +26,12 @@ def run_script(site: Site, subject: Subject, entry: Entry, validator: Validator,
         context.write_text(json.dumps(_context(site, subject, entry, validator, tree, spare)))
         # A cached module beside the script could outlive an edit made within the same second.
         env = user_environment() | {"PYTHONDONTWRITEBYTECODE": "1"}
-        outcome = site.processes.run(
-            Command([*validator.command, str(context)], folder, env), spare, site.load.timeout
+        # A script that calls cargo itself must not build every run in one folder.
+        env.pop("CARGO_TARGET_DIR", None)
+        command = Command(
+            [*validator.command, str(context)], folder, env, site.sandbox.leftovers(spare / "home")
         )
+        outcome = site.processes.run(command, spare, site.load.timeout)
         stdout = tail(spare / "stdout", _LONGEST_ANSWER).replace(f"{tree}/", "")
         output = output_tail(spare, 20_000)
     if outcome.how == "interrupted":
@@ -51,7 +54,7 @@ def _context(
     session = shutil.copytree(entry.session, spare / "session", copy_function=shutil.copyfile)
     (spare / "prompt.txt").write_bytes(site.contents[inputs.prompt])
     (spare / "home").mkdir()
-    confined = site.sandbox.wrap(Job([], Place(Path(TREE), spare / "home")))
+    confined = site.wrap(Job([], Place(Path(TREE), spare / "home")), like=tree)
     return {
         "repo": str(tree),
         "session": str(session),
@@ -69,5 +72,5 @@ def _context(
         "prepare": judging.prepare,
         "artefacts": judging.artefacts,
         "scratch": str(spare),
-        "sandbox": {"argv": confined.argv, "env": confined.env},
+        "sandbox": {key: getattr(confined, key) for key in ("argv", "env", "cleanup", "unstarted")},
     }

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trysquare.archive.entry import Entry
 from trysquare.archive.files import file_digest
@@ -13,7 +14,8 @@ from trysquare.assay.globs import is_artefact, matches
 from trysquare.errors import Refusal
 from trysquare.measuring.site import Site
 from trysquare.spec.model import Inputs, Judging
-from trysquare.workspace import patch
+from trysquare.workspace import cargo, patch
+from trysquare.workspace.files import LINK
 
 
 class Subject(Struct, frozen=True):
@@ -31,7 +33,8 @@ class Subject(Struct, frozen=True):
             raise Refusal(f"{entry.patch} is missing or was edited. Restore it from a copy.")
         configuration, base = entry.configuration, entry.base_patch if entry.base_patch.exists() else None
         return cls(
-            configuration.inputs,
+            # The very image that the run had, wherever its name points now.
+            replace(configuration.inputs, image=configuration.conditions.image),
             configuration.conditions.commit,
             judging,
             entry.result.changes,
@@ -55,4 +58,7 @@ def rebuilt(site: Site, subject: Subject, protected: Sequence[str] = ()) -> Iter
         else:
             files = patch.apply(found, [subject.patch], spare)
         patch.place(tree.path, {name: file for name, file in files.items() if not matches(name, protected)})
+        # Cargo follows a new link to an old file, and takes it for unchanged.
+        if any(file and file.mode == LINK for file in (*files.values(), *found.values())):
+            cargo.make_cold(tree.path)
         yield tree.path

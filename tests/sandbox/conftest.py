@@ -1,0 +1,3 @@
+from tests.sandbox.engine import contained, engine
+
+__all__ = ["contained", "engine"]

@@ -1,0 +1,160 @@
+"""What only containers have: an image, limits, and an engine that outlives us."""
+
+import json
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.sandbox.engine import IMAGE
+from tests.support import ROOT, alive, wait_for
+from trysquare.errors import Refusal
+from trysquare.sandbox import choose
+from trysquare.sandbox.base import Container, Job, Place
+from trysquare.spec.model import Isolation
+
+slow = pytest.mark.slow
+
+
+def recorded(lab, cell="base"):
+    return json.loads((lab.run_folder(lab.row(cell)) / "configuration.json").read_text())
+
+
+@pytest.mark.parametrize("backend", ["podman", "docker"])
+def test_no_value_of_a_variable_is_on_the_command_line_or_misleads_the_engine(backend, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", "/users/own")
+    monkeypatch.setenv("OTHER_TOKEN", "unrelated")
+    env = {"API_KEY": "sk-secret", "XDG_DATA_HOME": "/agents/own"}
+    job = Job(["true"], Place(Path("/t"), Path("/h")), env, container=Container("sha256:0"))
+    command = choose(Isolation(backend)).wrap(job)
+    assert "sk-secret" not in " ".join([*command.argv, *command.cleanup])
+    assert command.env["XDG_DATA_HOME"] == "/users/own"
+    assert "unrelated" not in command.env.values()
+
+
+def test_the_containerfile_installs_the_agents_that_the_adapters_were_checked_against():
+    def pins(path):
+        return set(re.findall(r"\S+@\d+\.[\d.]+", (ROOT / path).read_text()))
+
+    assert pins("trysquare/sandbox/Containerfile") == pins(".ci/install-agents") != set()
+
+
+def test_an_image_is_refused_by_a_backend_that_would_ignore_it(lab):
+    lab.scenario["agent"]["image"] = IMAGE
+    assert "would ignore" in lab("run", code=1)
+    assert lab.launches == 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"cpus": 2}, "Set `image` too"),
+        ({"image": "a", "memory": "4 GB"}, '"4g"'),
+        ({"image": "--privileged"}, "Name an image"),
+    ],
+)
+def test_container_keys_are_checked_at_load(lab, keys, said, monkeypatch):
+    monkeypatch.setenv("HOME", lab.env["HOME"])
+    lab.scenario["agent"] |= keys
+    with pytest.raises(Refusal, match=said):
+        lab.load()
+
+
+@slow
+def test_what_the_engine_lacks_is_refused_before_any_spend(contained):
+    lab = contained
+    lab.scenario["task"]["test_command"] = "git status"
+    assert f"'git', which is not in the image {IMAGE}" in lab("run", code=1)
+    lab.scenario["agent"]["image"] = "localhost/absent"
+    assert "podman pull localhost/absent" in lab("run", code=1)
+    del lab.scenario["agent"]["image"]
+    assert "Set [agent] image" in lab("run", code=1)
+    assert not (lab.folder / "out").exists()
+
+
+@slow
+def test_an_image_rebuilt_under_its_name_is_changed_and_old_runs_are_scored_in_the_old_one(contained, engine):
+    lab, name = contained, "localhost/rebuilt"
+    lab.one_cell()
+    lab.scenario["agent"]["image"] = name
+    first = engine.build(name, {"edition": "echo 1"})
+    lab("run")
+    assert recorded(lab)["conditions"]["image"] == first
+    second = engine.build(name, {"edition": "echo 2"})
+    for options in ((), ("--dry-run",), ("--repetitions", 2, "--extend")):
+        assert f"! CHANGED: base: image {name}" in lab("run", *options, code=1)
+    lab.validator("return {'edition': run.probe(['edition'])}", ["edition"])
+    lab("render")
+    assert lab.row()["metrics"]["edition"] == 1
+    lab("run", "--overwrite", "base")
+    assert (recorded(lab)["conditions"]["image"], lab.row()["metrics"]["edition"]) == (second, 2)
+
+
+@slow
+def test_a_report_needs_no_engine(contained):
+    lab = contained
+    lab.one_cell()
+    lab("run")
+    lab.write({"../bin/podman": "#!/bin/sh\necho broken >&2; exit 125\n"})
+    lab.env["PATH"] = f"{lab.root}/bin:{os.environ['PATH']}"
+    (lab.archive / "synthesis.md").unlink()
+    lab("render")
+    assert "base" in lab.read("synthesis.md")
+    assert "! The sandbox cannot work" in lab("validate")
+
+
+@slow
+def test_setup_the_agent_and_the_tests_run_in_the_image_within_its_limits(contained):
+    lab = contained
+    lab.one_cell()
+    lab.config["defaults"]["workdir"] = "../work, dir:1"
+    lab.config["isolation"]["env"] = ["TWO_LINES"]
+    lab.env["TWO_LINES"] = "a 'b'\n$c"
+    lab.scenario["agent"] |= {"cpus": 0.5, "memory": "64m"}
+    lab.scenario["task"] |= {"setup": "./setup.sh", "test_command": "sh -c 'test $container = podman'"}
+    lab.scenario["validation"][0]["metrics"].append("tests")
+    lab.write({"setup.sh": "#!/bin/sh\necho $container $PWD > prepared\n"})
+    limits = "memory.max cpu.max memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us"
+    lab.agent(f"cat prepared -; echo; echo ${{#TWO_LINES}}; cd /sys/fs/cgroup; cat {limits} 2>/dev/null; :")
+    lab("run")
+    log = (lab.run_folder(lab.row()) / "session/stdout.log").read_text()
+    assert log.split()[:8] == ["podman", "/workspace", "Do", "the", "task", "8", str(64 << 20), "50000"]
+    assert lab.row()["metrics"]["tests"] is True
+
+
+@slow
+def test_a_command_that_the_image_lacks_is_a_failure_and_never_a_false_metric(contained):
+    lab = contained
+    lab.one_cell()
+    lab.scenario["task"] |= {"prepare": "true", "test_command": "absent"}
+    lab.scenario["validation"][0]["metrics"].append("tests")
+    lab.validator("return {'again': run.tests()}", ["again"])
+    lab("run", code=1)
+    assert (lab.row()["state"], lab.row()["metrics"]) == ("validator_failed", {})
+
+
+@slow
+def test_no_probe_outlives_its_timeout_or_a_killed_harness(contained, engine):
+    lab, nap = contained, f"sleep 998.{os.getpid()}"
+    lab.one_cell()
+    lab.validator(
+        f"try: run.probe('sh -c \"trap : TERM; sleep 997\"', timeout=1)\n"
+        f"except CannotJudge: run.probe('{nap}')",
+        ["ok"],
+    )
+    launch = lab.start("run")
+    wait_for(lambda: any(line.startswith(nap) for line in alive(nap)))
+    assert len(engine.containers()) == 1
+    launch.send_signal(signal.SIGKILL)
+    launch.communicate()
+    wait_for(lambda: not alive(nap) and not engine.containers())
+
+
+@slow
+def test_doctor_finds_the_agents_of_an_image(contained, engine):
+    engine.build("localhost/agents", {"pi": "echo 9.8.7 scripted"})
+    rows = [line.split()[:3] for line in contained("doctor", "--image", "localhost/agents").splitlines()]
+    assert ["Ok", "pi", "9.8.7"] in rows
+    assert ["Warn", "codex", "not"] in rows

@@ -1,0 +1,146 @@
+"""podman and Docker: the image's programs, the run's two folders, and the machine's own network."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from trysquare.sandbox.base import INSIDE, Job, Place, outermost
+from trysquare.sandbox.processes import Command
+from trysquare.spec.model import digest
+
+_ENGINE_FAILED = 125
+# What the engine's client needs in order to find its daemon, its machine or its storage.
+_CLIENT = re.compile(r"PATH|HOME|USER|TMPDIR|SSH_AUTH_SOCK|(XDG|DBUS|DOCKER|CONTAINERS?|PODMAN|STORAGE)_\w+")
+_OPTIONS = (
+    "--rm",
+    "--interactive",
+    "--init",
+    "--pull=never",
+    "--network=host",
+    "--log-driver=none",
+    "--stop-timeout=0",
+    "--cap-drop=ALL",
+    "--security-opt=no-new-privileges",
+    # Relabelling for SELinux instead would change the user's own files.
+    "--security-opt=label=disable",
+    "--entrypoint=sh",
+)
+_START = f"""\
+command -v "$1" >/dev/null || {{ echo "$1: no such program in the image" >&2; exit {_ENGINE_FAILED}; }}
+exec "$@"
+"""
+_REMOVE = 'ids=$("$0" ps --all --quiet "$@") && [ -n "$ids" ] && exec "$0" rm --force $ids'
+_PATIENCE = 60
+
+
+class Docker:
+    engine = "docker"
+    takes_image = True
+
+    def __init__(self, shown: Sequence[Path], hidden: Sequence[Path]) -> None:
+        """Nothing needs hiding: a container sees only what is mounted."""
+        self._shown = shown
+
+    def problem(self) -> str | None:
+        if not shutil.which(self.engine):
+            return f"the {self.engine} program is not installed"
+        answer = self._ask("ps", "--quiet")
+        return (
+            f"{self.engine} cannot start here ({answer.stderr.strip()[-300:]})" if answer.returncode else None
+        )
+
+    def inside(self, place: Place) -> Place:
+        return INSIDE
+
+    def identify(self, image: str) -> str | None:
+        answer = self._ask("image", "inspect", "--format={{.Id}}", image)
+        return None if answer.returncode else f"sha256:{answer.stdout.strip().removeprefix('sha256:')}"
+
+    def has_program(self, name: str, image: str | None = None) -> bool:
+        """With no image to look in, nothing is known to be missing."""
+        return not image or not self._ask(*self._run, image, "-c", 'command -v "$0"', name).returncode
+
+    def wrap(self, job: Job) -> Command:
+        assert job.container
+        image, cpus, memory = job.container.image, job.container.cpus, job.container.memory
+        labels = [_owner(job.place.home), f"trysquare.tree={job.place.tree}"]
+        argv = [
+            self.engine,
+            *self._run,
+            *(f"--label={label}" for label in labels),
+            f"--workdir={INSIDE.tree}",
+        ]
+        argv += [f"--cpus={cpus}"] if cpus else []
+        argv += [f"--memory={memory}", f"--memory-swap={memory}"] if memory else []
+        argv += [_mount(job.place.tree, INSIDE.tree), _mount(job.place.home, INSIDE.home)]
+        shown = (path for path in outermost([*self._shown, *job.reads]) if path.exists())
+        argv += [f"{_mount(path, path)},readonly" for path in shown if path not in job.writes]
+        argv += [_mount(path, path) for path in outermost(job.writes)]
+        # Values travel in the client's environment: as arguments, any user could read them with ps.
+        # They go under other names, because HOME or XDG_DATA_HOME would send the client itself astray.
+        env = {"HOME": str(INSIDE.home), "LANG": "C.UTF-8"} | job.env
+        carriers = {name: f"CARRIED_{name}" for name in env if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)}
+        argv += [f"--env={carrier}" for carrier in carriers.values()]
+        script = "".join(f'export {name}="${c}"; unset {c}\n' for name, c in carriers.items()) + _START
+        # Our own interpreter stands in for that of a script which names none.
+        words = ["python3", *job.argv[1:]] if list(job.argv[:1]) == [sys.executable] else job.argv
+        return Command(
+            [*argv, image, "-c", script, "sh", *words],
+            Path("/"),
+            _client_environment() | {carrier: env[name] for name, carrier in carriers.items()},
+            self._removal(labels),
+            _ENGINE_FAILED,
+        )
+
+    def leftovers(self, home: Path) -> Sequence[str]:
+        return self._removal([_owner(home)])
+
+    @property
+    def _run(self) -> list[str]:
+        # As the user, so that what the agent writes is theirs to read and to delete.
+        return ["run", *_OPTIONS, f"--user={os.getuid()}:{os.getgid()}"]
+
+    def _removal(self, labels: list[str]) -> list[str]:
+        return ["sh", "-c", _REMOVE, self.engine, *(f"--filter=label={label}" for label in labels)]
+
+    def _ask(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
+        argv = [self.engine, *arguments]
+        try:
+            return subprocess.run(
+                argv,
+                env=_client_environment(),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=_PATIENCE,
+                check=False,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return subprocess.CompletedProcess(argv, _ENGINE_FAILED, "", str(error))
+
+
+class Podman(Docker):
+    engine = "podman"
+
+    @property
+    def _run(self) -> list[str]:
+        # Without root, podman would map the user to another one, who cannot write the tree.
+        return [*super()._run, *(["--userns=keep-id"] if os.getuid() else [])]
+
+
+def _owner(home: Path) -> str:
+    return f"trysquare.owner={digest(bytes(home))[:16]}"
+
+
+def _mount(source: Path, target: Path) -> str:
+    """The engines read this as CSV, so quotes let a path hold a comma."""
+    fields = (f"source={source}", f"target={target}")
+    return "--mount=type=bind," + ",".join('"' + field.replace('"', '""') + '"' for field in fields)
+
+
+def _client_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if _CLIENT.fullmatch(name)}
