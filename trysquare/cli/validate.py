@@ -36,7 +36,10 @@ def command(scenario: Path, ping: bool, config: Path | None) -> None:
         say(f"  validator  {validator.name}: {', '.join(validator.metrics)}")
     say(f"  verdict    {experiment.verdict.criterion}, against {experiment.verdict.reference!r}")
     site = Site.of(experiment, experiment.file)
-    problems = list(readiness.machine_problems(experiment, site.sandbox, experiment.cells))
+    if cluster := experiment.machine.cluster:
+        say(f"  cluster    {cluster.address}, whose workers `trysquare doctor` and `run` check")
+    here = ping or not cluster
+    problems = list(readiness.machine_problems(experiment, site.sandbox, experiment.cells)) if here else []
     for line in (*wording.blindness(experiment), *(f"! {problem}" for problem in problems)):
         say(line)
     if ping:

@@ -6,15 +6,11 @@ from trysquare.errors import Refusal
 from trysquare.measuring import wording
 from trysquare.measuring.launch import Launch
 from trysquare.measuring.masks import Masks
-from trysquare.measuring.readiness import sandbox_problem
-from trysquare.measuring.site import SetupFailed
 from trysquare.scoring.answer import Answer, BadAnswer
-from trysquare.scoring.checks import check
 from trysquare.scoring.fingerprints import FREE, Fingerprints
-from trysquare.scoring.script import run_script
+from trysquare.scoring.free import answer, runs_code
 from trysquare.scoring.subject import Subject
 from trysquare.spec.model import Validator
-from trysquare.workspace.git import GitError
 
 
 class Scorer:
@@ -35,9 +31,9 @@ class Scorer:
             launch.changing()
             score, output = Score(fingerprint=self._fingerprints.of(validator, entry)), ""
             try:
-                score.metrics, score.reasons = map(self._masks.within, self._answer(entry, validator))
+                score.metrics, score.reasons = self._answer(entry, validator)
             except BadAnswer as bad:
-                score.error, output = self._masks.text(str(bad)), self._masks.text(bad.output)
+                score.error, output = str(bad), bad.output
                 launch.screen.say(
                     f"!!  {wording.label(entry.run)}  validator {validator.name!r} failed: {score.error}"
                 )
@@ -45,18 +41,15 @@ class Scorer:
 
     def _answer(self, entry: Entry, validator: Validator) -> Answer:
         experiment, site = self._launch.experiment, self._launch.site
-        if problem := validator.problem or site.once(
-            "sandbox", lambda: sandbox_problem(experiment, site.sandbox)
-        ):
-            raise Refusal(problem)
+        if validator.problem:
+            raise Refusal(validator.problem)
         try:
             subject = Subject.of(entry, experiment.tasks[entry.run.task].judging)
             self._launch.archive.recall_inputs(subject.inputs, site.contents)
         except Refusal as damage:
-            raise BadAnswer(str(damage)) from None
-        try:
-            if validator.mode == "checks":
-                return check(site, subject, validator.metrics)
-            return run_script(site, subject, entry, validator, experiment.file.parent)
-        except (GitError, SetupFailed) as error:
-            raise BadAnswer(f"the run's tree cannot be rebuilt: {error}") from None
+            raise BadAnswer(self._masks.text(str(damage))) from None
+        if site.machine.cluster and runs_code(validator):
+            from trysquare.scoring.remote import answer_remotely
+
+            return answer_remotely(self._launch, subject, entry, validator)
+        return answer(site, subject, entry, validator, experiment.file.parent)

@@ -1,0 +1,94 @@
+"""Scoring on a cluster's worker, which is sent the run's files and the validator's."""
+
+import os
+import sys
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from trysquare.archive.entry import Entry
+from trysquare.cluster import parcels
+from trysquare.cluster.session import Lost
+from trysquare.errors import Refusal
+from trysquare.measuring.launch import Launch
+from trysquare.measuring.worker import Worker
+from trysquare.scoring.answer import Answer
+from trysquare.scoring.free import answer
+from trysquare.scoring.subject import Subject
+from trysquare.spec import beside
+from trysquare.spec.model import Run, Validator
+
+_TRIES = 3
+_ROOT = Path("/")
+
+
+def answer_remotely(launch: Launch, subject: Subject, entry: Entry, validator: Validator) -> Answer:
+    remote, once, folder = launch.remote(), launch.site.once, launch.experiment.file.parent
+    hidden = subject.judging.hidden
+    needed = [*subject.inputs.digests(), *(hidden.files.values() if hidden else ())]
+    session = entry.session.rglob("*") if validator.mode == "script" else ()
+    files = parcels.pack(entry.folder, [entry.patch, entry.base_patch, *session])
+    own = once(("parcel", validator.name), lambda: parcels.pack(_ROOT, _files_of(validator, folder)))
+    # Scoring is free, so it is simply done again when its worker is lost.
+    for _ in range(_TRIES):
+        with suppress(Lost), remote.ready(subject.inputs, subject.commit) as member:
+            if own:
+                once((member, "validator", validator.name), partial(member.call, _install, validator, own))
+            contents = remote.unknown(member, needed)
+            return member.call(
+                _answer, subject, entry.run, validator, folder, sys.executable, files, contents
+            )
+    raise Refusal(f"{_TRIES} workers were lost while {validator.name!r} scored one run. See their logs.")
+
+
+def _files_of(validator: Validator, folder: Path) -> set[Path]:
+    """Those of its fingerprint: what its command names, and what they mention in turn."""
+    words = (word for word in validator.command if word != sys.executable)
+    named = [Path(os.path.normpath(folder / word)) for word in words if os.path.isfile(folder / word)]  # noqa: PTH113
+    found: set[Path] = set()
+    queue = [(path, path.parent) for path in named]
+    while queue:
+        path, root = queue.pop()
+        if path not in found and os.access(path, os.R_OK):
+            found.add(path)
+            if path in named or path.suffix in beside._CODE:
+                queue += [(other, root) for other in beside._mentioned(path, root)]
+    return found
+
+
+def _mirror(worker: Worker, validator: Validator) -> Path:
+    """Stands for the coordinator's root folder, so that relative paths between the files hold."""
+    return worker.site.scratch / "validators" / validator.name
+
+
+def _install(worker: Worker, validator: Validator, files: parcels.Parcel) -> None:
+    parcels.unpack(files, _mirror(worker, validator))
+
+
+def _answer(
+    worker: Worker,
+    subject: Subject,
+    run: Run,
+    validator: Validator,
+    folder: Path,
+    interpreter: str,
+    files: parcels.Parcel,
+    contents: list[bytes],
+) -> Answer:
+    """On the worker. `folder` and `interpreter` are the coordinator's."""
+    worker.learn(contents)
+    mirror = _mirror(worker, validator)
+
+    def here(word: str) -> str:
+        sent = word.startswith("/") and os.path.isfile(copy := os.path.normpath(f"{mirror}/{word}"))  # noqa: PTH113
+        return sys.executable if word == interpreter else copy if sent else word
+
+    (cwd := mirror / folder.relative_to(_ROOT)).mkdir(parents=True, exist_ok=True)
+    with worker.site.spare() as spare:
+        parcels.unpack(files, spare)
+        entry = Entry(str(spare), run)
+        subject = replace(subject, patch=entry.patch, base_patch=subject.base_patch and entry.base_patch)
+        command = tuple(map(here, validator.command))
+        return answer(worker.site, subject, entry, replace(validator, command=command), cwd)
