@@ -1,7 +1,9 @@
 """A small Rust project whose dependency is slow to build, and an agent that edits it."""
 
-import os
+import hashlib
+import json
 import shutil
+from pathlib import Path
 
 from tests.support import commit, need, write
 from trysquare.sandbox.base import rustup_home
@@ -14,17 +16,18 @@ def furnish(lab, seconds=0):
     """The dependency comes from a registry of the user's own, which their cargo config names."""
     need(shutil.which("cargo"), "cargo is not installed")
     lab.env |= {"RUSTUP_HOME": str(rustup_home()), "CARGO_HOME": str(lab.root / "home/.cargo")}
-    lab.env["PATH"] = os.environ["PATH"]
-    crates = lab.root / "crates"
+    crates, heavy = lab.root / "crates", lab.root / "heavy-0.1.0"
+    sources = {"build.rs": _BUILD.format(seconds), "src/lib.rs": "pub const BASE: u32 = 100;\n"}
+    write(heavy, {"Cargo.toml": _PACKAGE.format("heavy"), **sources})
+    packed = Path(shutil.make_archive(heavy, "gztar", lab.root, heavy.name)).read_bytes()
+    entry = {"name": "heavy", "vers": "0.1.0", "deps": [], "features": {}}
     write(
         lab.root,
         {
-            "crates/heavy/Cargo.toml": _PACKAGE.format("heavy"),
-            "crates/heavy/build.rs": _BUILD.format(seconds),
-            "crates/heavy/src/lib.rs": "pub const BASE: u32 = 100;\n",
-            "crates/heavy/.cargo-checksum.json": '{"files": {}}',
+            "crates/heavy-0.1.0.crate": packed,
+            "crates/index/he/av/heavy": json.dumps(entry | {"cksum": hashlib.sha256(packed).hexdigest()}),
             "home/.cargo/config.toml": '[registry]\ntoken = "cargo-secret"\n'
-            f'[source.crates-io]\nreplace-with = "own"\n[source.own]\ndirectory = "{crates}"\n',
+            f'[source.crates-io]\nreplace-with = "own"\n[source.own]\nlocal-registry = "{crates}"\n',
             "home/.cargo/credentials.toml": '[registry]\ntoken = "cargo-secret"\n',
         },
     )

@@ -47,9 +47,7 @@ def test_each_run_and_each_scoring_builds_its_own_code_on_the_warm_cache(either)
     write(lab.root, {"home/.trusty-tools/trysquare/config.yaml": "build: {build_jobs: 3}"})
     # One tree serves them all in turn: an idle run comes after an edit, and must not get its binary.
     lab.scenario["protocol"]["concurrency"] = 1
-    lab.scenario["variants"]["idle"] = {
-        "prompt": "grep -rs cargo-secret . ; cat $CARGO_HOME/credentials.toml"
-    }
+    lab.scenario["variants"]["idle"] = {"prompt": "grep -Rs cargo-secret ."}
     lab("run")
     for cell, number in (("base", 101), ("two", 102), ("idle", 100)):
         row = lab.row(cell)

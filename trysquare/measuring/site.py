@@ -111,7 +111,9 @@ class Site:
         """A job in a tree of ours, or in a copy of the tree `like`, gets its image and build variables."""
         if (tree := like or job.place.tree) in self._equipped:
             inputs, source = self._equipped[tree]
-            env = self.build_variables(source, self.sandbox.inside(job.place).tree)
+            seen = self.sandbox.inside(job.place).tree
+            if env := self.build_variables(source, seen):
+                env |= cargo.crates_home(seen)
             if "RUSTC_WRAPPER" in env:
                 env |= cargo.own_server(tree)
             job = replace(job, container=self.container(inputs), env=job.env | env)

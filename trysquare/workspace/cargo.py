@@ -9,9 +9,13 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
+import tomli_w
+
+from trysquare.errors import Refusal
+from trysquare.sandbox.base import INSIDE
 from trysquare.spec.model import Build, digest
 from trysquare.workspace.files import remove, system
 from trysquare.workspace.source import Source, exclusive
@@ -22,6 +26,7 @@ CACHE = ".git/cargo"
 OLDEST_SCCACHE = (0, 10)
 """Of those known to take a socket. An older one would share one server between all runs."""
 _MOST_KEPT = 4
+_FETCHING = ("source", "registries", "registry", "credential-alias", "http", "net")
 
 
 def is_rust(source: Source) -> bool:
@@ -45,13 +50,17 @@ def variables(build: Build, tree: Path) -> dict[str, str]:
     cache = tree / CACHE
     found = {
         "CARGO_TARGET_DIR": str(cache / "target"),
-        # Downloaded crates too: built from another path, each would be compiled again.
-        "CARGO_HOME": str(cache / "home"),
+        "CARGO_BUILD_BUILD_DIR": str(cache / "target"),
         "CARGO_BUILD_JOBS": str(build.jobs),
     }
     return found | (
         {"RUSTC_WRAPPER": "sccache", "SCCACHE_DIR": str(cache / "sccache")} if build.sccache else {}
     )
+
+
+def crates_home(tree: Path) -> dict[str, str]:
+    """A downloaded crate is compiled again when its path changes, and only a sandbox fixes the tree's."""
+    return {"CARGO_HOME": str(tree / CACHE / "home" if tree == INSIDE.tree else _user_home())}
 
 
 def own_server(tree: Path) -> dict[str, str]:
@@ -83,8 +92,8 @@ def warming(tree: Path, folder: Path | None, key: str) -> Iterator[None]:
     With no `folder`, nothing is kept.
     """
     if not folder:
-        _furnish(tree / CACHE / "home")
-        yield
+        with _user_registries(tree / CACHE / "home"):
+            yield
         return
     cache, kept = tree / CACHE, folder / f"warm-{key}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -104,30 +113,27 @@ def warming(tree: Path, folder: Path | None, key: str) -> Iterator[None]:
             remove(old)
 
 
-def _furnish(home: Path) -> None:
-    """Where the user's cargo finds crates, and nothing else of its settings: they may hold tokens."""
-    import tomli_w
-
-    home.mkdir(parents=True, exist_ok=True)
-    # Cargo itself reports a config that is broken.
-    with suppress(FileNotFoundError, ValueError):
-        own = tomllib.loads((_user_home() / "config.toml").read_text("utf-8-sig"))
-        registries = {
-            name: {"index": r["index"]} for name, r in own.get("registries", {}).items() if "index" in r
-        }
-        (home / "config.toml").write_text(
-            tomli_w.dumps({"source": own.get("source", {}), "registries": registries})
-        )
-
-
 @contextmanager
 def _user_registries(home: Path) -> Iterator[None]:
-    """`setup` may log in to them. The link is gone before any agent comes."""
-    _furnish(home)
-    link = home / "credentials.toml"
-    link.symlink_to(_user_home() / link.name)
+    """`setup` fetches crates as the user would. What could hold a token is gone before any agent comes."""
+    own, settings = _user_home(), {}
+    try:
+        settings = tomllib.loads((own / "config.toml").read_text("utf-8-sig"))
+    except FileNotFoundError:
+        pass
+    except ValueError as error:
+        raise Refusal(f"{own / 'config.toml'} is not valid TOML ({error}). Correct it.") from None
+    home.mkdir(parents=True, exist_ok=True)
+    config, link = home / "config.toml", home / "credentials.toml"
+    config.write_text(tomli_w.dumps({name: settings[name] for name in _FETCHING if name in settings}))
+    link.symlink_to(own / link.name)
     yield
     link.unlink(missing_ok=True)
+    # Where a crate came from is part of its identity, so the runs must be told the same.
+    indexes = {
+        name: {"index": r["index"]} for name, r in settings.get("registries", {}).items() if "index" in r
+    }
+    config.write_text(tomli_w.dumps({"source": settings.get("source", {}), "registries": indexes}))
 
 
 def _user_home() -> Path:
