@@ -24,11 +24,11 @@ class Machines:
         wait_for(lambda: file.exists() and file.read_text().endswith("}"))
         self.address = json.loads(file.read_text())["address"]
 
-    def add(self, *names, slots=2, isolation=None, env=None):
+    def add(self, *names, slots=2, isolation=None, env=None, options=("--no-nanny",)):
         for name in names:
             config = {"defaults": {"workdir": "work"}, "isolation": isolation or {"backend": "none"}}
             write(self.root / name, {"trysquare.toml": tomli_w.dumps(config)})
-            self._start(name, "worker", self.address, "--nthreads", slots, "--no-nanny", env=env)
+            self._start(name, "worker", self.address, "--nthreads", slots, *options, env=env)
         for name in names:
             wait_for(lambda name=name: "Registered to" in (self.root / name / "log").read_text())
 

@@ -1,4 +1,5 @@
 import json
+import os
 import secrets
 import shutil
 import signal
@@ -113,7 +114,6 @@ def test_a_matrix_on_two_workers_gives_the_metrics_of_a_local_one(lab, machines)
     lab("run", "--overwrite")
     assert packs == {p: p.stat().st_mtime_ns for p in machines.root.glob("*/work/cluster/sources/**/*.pack")}
     wait_for(lambda: not list(machines.root.glob("*/work/cluster/[al]*/*")))
-    assert "2 worker(s), 4 slot(s)" in lab("doctor")
 
     del lab.config["cluster"]
     lab("run", "--overwrite")
@@ -141,6 +141,11 @@ def test_a_shallow_source_and_the_tasks_of_a_suite_reach_a_worker(lab, machines)
 def test_a_cluster_that_cannot_run_the_matrix_is_refused_with_the_worker_named(lab, machines):
     assert "has no worker" in lab("run", code=1)
     machines.add("one")
+    # With git alone on PATH, doctor asks no agent of this machine for its version.
+    (lab.root / "bin").mkdir()
+    (lab.root / "bin/git").symlink_to(shutil.which("git"))
+    lab.env["PATH"] = str(lab.root / "bin")
+    assert "1 worker(s), 2 slot(s)" in lab("doctor")
     lab.scenario["task"]["test_command"] = "no-such-program"
     output = lab("run", code=1)
     assert "worker tcp://127.0.0.1" in output
@@ -165,6 +170,26 @@ def test_a_killed_worker_costs_only_its_runs_in_flight(lab, machines):
     assert [(attempt["ending"], "worker was lost" in attempt["detail"]) for attempt in failed] == [
         ("crashed", True)
     ] * 2
+
+
+@slow
+def test_a_worker_that_restarts_at_its_address_does_not_execute_a_lost_attempt_again(lab, machines):
+    with socket.socket() as spare:
+        spare.bind(("127.0.0.1", 0))
+        port = spare.getsockname()[1]
+    machines.add("one", options=("--nanny", "--worker-port", port))
+    gated(lab, machines)
+    # The agent's parent is its warden, whose parent is the worker.
+    note = f"ps -o ppid= -p $PPID > {machines.root}/pid; echo $PWD"
+    lab.write({"agent.sh": (lab.folder / "agent.sh").read_text().replace("echo $PWD", note)})
+    lab.one_cell()
+    launch = lab.start("run")
+    wait_for(lambda: starts(machines))
+    os.kill(int((machines.root / "pid").read_text()), signal.SIGKILL)
+    wait_for(lambda: len(starts(machines)) == 2)
+    (machines.root / "go").touch()
+    finish(launch)
+    assert (lab.row()["attempts"], len(starts(machines))) == (2, 2)
 
 
 @slow

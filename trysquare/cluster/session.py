@@ -68,7 +68,8 @@ def begin(key: bytes, wanted: str, payload: bytes) -> bytes:
     worker = distributed.get_worker()
 
     def watch(name: str) -> None:
-        while key.decode() in worker.state.tasks:
+        # A worker that has lost its scheduler closes, but would wait for its tasks first.
+        while key.decode() in worker.state.tasks and worker.status.name not in ("closing", "closed"):
             time.sleep(0.1)
         _sessions.pop(name).close()
 
