@@ -95,8 +95,8 @@ def test_each_key_that_cannot_apply_is_named_and_the_others_apply(file, capsys):
     assert [word in line for word, line in zip(said, err.splitlines(), strict=True)] == [True] * 8
 
 
-def test_a_byte_order_mark_crlf_and_empty_sections_change_nothing(file, capsys):
-    save(file, "\ufeffattempts: 7\r\nrepos:\r\nbuild: {}\r\ntimeout: 1.5\r\n")
+def test_a_byte_order_mark_crlf_quoted_numbers_and_empty_sections_change_nothing(file, capsys):
+    save(file, "\ufeffattempts: '7'\r\nrepos:\r\nbuild: {}\r\ntimeout: 1.5\r\n")
     defaults = load_config(file.parent).defaults
     assert (defaults.attempts, defaults.timeout, capsys.readouterr().err) == (7, 1.5, "")
 

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -108,6 +109,10 @@ def checked(key: str, value: object) -> tuple[str, str, Any]:
     place = (section, name) if name else ("defaults", key)
     if value is None:
         return *place, None
+    if isinstance(value, str) and kind is not str and place not in PATHS:
+        # A number in quotes, or from a command line, is still that number.
+        with suppress(msgspec.ValidationError):
+            value = msgspec.convert(str(value), bool if kind is bool else int | float, strict=False)
     value = convert(_plain(value), kind, file(), key)
     if place in PATHS and (unset := unset_variable(str(value))):
         raise Refusal(f"{file()}: {key} uses {unset}, which is not set. Set it, or write the path out.")

@@ -1,7 +1,6 @@
 """Changing the per-user config, and nothing in it but what was asked."""
 
 import io
-import re
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ def set_value(key: str, text: str) -> object:
         raise Refusal(
             f"{key} needs a value. To go back to the default, delete its line in {personal.file()}."
         )
-    value = personal.checked(key, _typed(key, text))[2]
+    value = personal.checked(key, text)[2]
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     # A relative path was typed from here, and would be read from the file's own folder.
@@ -48,16 +47,6 @@ def seed() -> None:
     for name in missing_sections():
         content[name] = {}
     _save(content)
-
-
-def _typed(key: str, text: str) -> object:
-    if key == "build.sccache":
-        return {"true": True, "false": False}.get(text.lower(), text)
-    if key in ("concurrency", "timeout", "attempts", "build.build_jobs") and re.fullmatch(
-        r"-?\d+(\.\d+)?", text
-    ):
-        return float(text) if "." in text else int(text)
-    return text
 
 
 def _section(content: dict[Any, Any], name: str) -> Any:
