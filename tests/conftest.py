@@ -1,6 +1,10 @@
+import os
+from pathlib import Path
+
 import pytest
 
 from tests import support
+from trysquare.sandbox.base import rustup_home
 
 
 def pytest_addoption(parser):
@@ -17,6 +21,16 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_configure(config):
     support.REQUIRE_TOOLS = config.getoption("--require-tools")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def empty_home(tmp_path_factory):
+    """No test reads the developer's own settings. Only their toolchains and download cache stay in reach."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RUSTUP_HOME", str(rustup_home()))
+        patch.setenv("UV_CACHE_DIR", os.environ.get("UV_CACHE_DIR", str(Path.home() / ".cache/uv")))
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        yield
 
 
 @pytest.fixture

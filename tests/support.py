@@ -78,7 +78,7 @@ def wait_for(condition, seconds=60):
 
 def alive(marker):
     """The processes whose command line holds `marker`."""
-    listing = subprocess.run(["ps", "-eo", "args"], capture_output=True, text=True).stdout
+    listing = subprocess.run(["ps", "-wweo", "args"], capture_output=True, text=True).stdout
     return [line for line in listing.splitlines() if marker in line]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.builds.crate import furnish
-from tests.support import commit, need, write
+from tests.support import commit, write
 from trysquare.workspace import cargo
 
 slow = pytest.mark.slow
@@ -86,7 +86,9 @@ def test_the_cache_outlives_the_workdir_and_serves_only_its_own_commit(boxed):
 def test_runs_side_by_side_each_have_their_own_sccache(boxed):
     lab = boxed
     found = shutil.which("sccache") and subprocess.check_output(["sccache", "--version"], text=True)
-    need(not cargo.sccache_problem(found or ""), "sccache 0.10 or later is not installed")
+    if cargo.sccache_problem(found or ""):
+        # Not among the required tools: Debian's is too old.
+        pytest.skip("sccache 0.10 or later is not installed")
     furnish(lab)
     lab.config["build"] = {"sccache": True}
     lab.agent('eval "$(cat)"; cargo run --offline; sccache --show-stats; sleep 1')

@@ -128,3 +128,10 @@ def test_a_secret_across_two_blocks_of_a_log_is_masked(tmp_path):
     (tmp_path / "log").write_bytes(b"x" * ((1 << 20) - 4) + b'a"secret"value, escaped a\\"secret\\"value')
     Masks({"KEY": 'a"secret"value', "LEVEL": "x"}, {}).copy(tmp_path / "log", tmp_path / "copy")
     assert (tmp_path / "copy").read_bytes().endswith(b"xx[masked KEY], escaped [masked KEY]")
+
+
+def test_a_secret_that_is_also_a_word_of_the_records_spoils_none(lab):
+    lab.env |= {"A_KEY": "assistant", "B_KEY": "delivered"}
+    lab.config["isolation"]["env"] = ["A_KEY", "B_KEY"]
+    lab("run")
+    assert lab.row()["metrics"]["delivered"] is True

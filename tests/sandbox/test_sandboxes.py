@@ -191,3 +191,13 @@ def test_the_harness_stays_small_while_an_agent_prints_a_gigabyte_line(lab):
     assert (lab.row()["ending"], lab.row()["usage"]["input"]) == ("finished", 100)
     assert int(output.split()[-1]) < 250_000 * (1000 if sys.platform == "darwin" else 1)
     assert "bytes left out" in archived(lab)
+
+
+def test_hidden_tests_stay_hidden_inside_a_folder_that_is_shown(boxed):
+    boxed.write({"../data/secret_test.sh": "# THE ANSWER", "../data/open": "plain data"})
+    boxed.config["isolation"]["bind"] = ["../data"]
+    boxed.scenario["task"]["hidden"] = {"files": {"t.sh": "../data/secret_test.sh"}, "command": "sh t.sh"}
+    boxed.agent(f"cat {boxed.root}/data/*; echo")
+    boxed("run")
+    log = (boxed.run_folder(boxed.row()) / "session/stdout.log").read_text()
+    assert ("plain data" in log, "THE ANSWER" in log) == (True, False)

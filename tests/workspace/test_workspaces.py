@@ -182,3 +182,14 @@ def test_a_tree_that_would_be_incomplete_is_refused_by_name(lab, by_url, kind):
 def test_a_folder_inside_a_repository_does_not_pass_for_it(lab):
     lab.config["repos"]["demo"] = "../repo/src"
     assert "top folder of a git repository" in lab("validate", code=1)
+
+
+def test_etalons_that_are_commits_share_one_clone(lab):
+    first, second = git(lab.repo, "rev-parse", "HEAD"), commit(lab.repo, {"a.txt": "THE FIX\n"})
+    lab.one_cell()
+    lab.scenario["tasks"] = [{"id": "new", "etalon": second}, {"id": "old", "etalon": first}]
+    lab.agent("git cat-file --batch-all-objects --batch | grep -ac 'THE FIX' > count")
+    lab.validator("return {'count': int((run.repo / 'count').read_text())}", ["count"])
+    lab("run")
+    assert {row["task"]: row["metrics"]["count"] for row in lab.rows()} == {"new": 1, "old": 0}
+    assert len(list(lab.workdir.glob("sources/*"))) == 1

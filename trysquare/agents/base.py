@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -17,9 +16,6 @@ from trysquare.spec.model import Contents, Inputs
 
 LONGEST_LINE = 8_000_000
 
-scripted_endpoint: ContextVar[str | None] = ContextVar("scripted_endpoint", default=None)
-"""While it is set, every request is a rehearsal."""
-
 
 class Request(Struct, frozen=True):
     inputs: Inputs
@@ -32,7 +28,7 @@ class Request(Struct, frozen=True):
     """The installed checkout of each pinned extension, by `repo@tag`."""
     answer: tuple[str, ...] = ()
     """For a judge: the metrics to give in a structured answer, with no other tool."""
-    endpoint: str | None = msgspec.field(default_factory=scripted_endpoint.get)
+    endpoint: str | None = None
     """For a rehearsal: the scripted model to call instead of the provider, with no credential of the user."""
 
 

@@ -106,8 +106,7 @@ def _conclude(
     files = files_of(folder)
     patch = files / "diff.patch"
     patch.touch()
-    with site.spare() as spare:
-        changes = capture(tree, placed, patch, files / "base.patch", spare) if tree else []
+    changes = capture(tree, placed, patch, files / "base.patch", site.desk) if tree else []
     reading = call.read(worked=bool(changes))
     if call.masks.patch(patch):
         reading.detail = f"{reading.detail} (a credential is masked in the patch)".lstrip()

@@ -11,12 +11,15 @@ from msgspec import Struct
 from trysquare.agents import agent
 from trysquare.agents.base import Output, Reading, Request
 from trysquare.archive.files import write, write_record
-from trysquare.archive.records import RESULTS, Transcript
+from trysquare.archive.records import RESULTS
 from trysquare.measuring.masks import Masks
 from trysquare.measuring.site import Site
 from trysquare.sandbox.base import INSIDE, Job, Place
 from trysquare.sandbox.processes import Outcome, tail
 from trysquare.spec.model import Inputs
+
+_SPOILED = ("provider_error", "mismatch", "setup_failed")
+"""What makes a run no result, even if the timeout then came."""
 
 
 class Ticket(Struct):
@@ -45,7 +48,13 @@ class Call:
         site, place = self._site, Place(tree, self._home)
         self._home.mkdir(parents=True)
         request = Request(
-            inputs, site.contents, place, site.sandbox.inside(place), pinned(site, inputs), answer
+            inputs,
+            site.contents,
+            place,
+            site.sandbox.inside(place),
+            pinned(site, inputs),
+            answer,
+            site.endpoint,
         )
         invocation = agent(inputs.cli).prepare(request)
         named = site.named_variables
@@ -78,10 +87,11 @@ class Call:
             return Reading("crashed" if outcome.how == "unstarted" else "interrupted", detail)
         inside = self._site.sandbox.inside(Place(Path(self.ticket.tree), self._home))
         reading = agent(inputs.cli).read(Output(inputs, outcome, stdout, stderr, self._home, inside))
+        self.ticket.secrets.update(reading.secrets)
         spent = not inputs.usage or bool(reading.usage and reading.usage.tokens)
         if outcome.how in ("interrupted", "unrecorded"):
             reading.ending, reading.detail = "interrupted", ""
-        elif outcome.how in ("timeout", "limit") and reading.ending not in ("provider_error", "mismatch"):
+        elif outcome.how in ("timeout", "limit") and reading.ending not in _SPOILED:
             # An agent that reports usage only at its end has still spent tokens on its edits.
             reading.ending = outcome.how if spent or worked else "no_tokens"
             reading.detail = f"the agent {outcome}"
@@ -101,7 +111,7 @@ class Call:
             # The agent can write its own home, and a link there could name any file of ours.
             if path.is_file() and path.resolve().is_relative_to(self._folder) and path.stat().st_size:
                 masks.copy(path, folder / name)
-        transcript = msgspec.convert(masks.within(msgspec.to_builtins(reading.transcript)), Transcript)
+        transcript = masks.transcript(reading.transcript)
         write_record(folder / "transcript.json", transcript)
         (folder / "response.txt").write_bytes(transcript.response.encode())
 

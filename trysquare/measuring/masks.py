@@ -6,6 +6,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
+from msgspec.structs import replace
+
+from trysquare.archive.records import Transcript
 from trysquare.workspace.files import REGULAR, File
 
 LONGEST_LOG = 64_000_000
@@ -15,8 +18,8 @@ _CREDENTIAL = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
 class Masks:
     def __init__(self, values: Mapping[str, str], paths: Mapping[str, str]) -> None:
         """`values` are secrets by name; `paths` gives what to write for each of this machine's paths."""
-        # Masking a value such as "1" or "true" would wreck a log and hide nothing.
-        named = {v: n for n, v in values.items() if len(v) >= (4 if _CREDENTIAL.search(n) else 8)}
+        # Masking a value such as "1" or "test" would wreck a log and hide nothing.
+        named = {v: n for n, v in values.items() if len(v) >= (6 if _CREDENTIAL.search(n) else 8)}
         self._credentials = {
             v: f"[masked {n}]" for v, n in named.items() if _CREDENTIAL.search(n) and len(v) >= 8
         }
@@ -33,12 +36,22 @@ class Masks:
         return self.data(_bytes(text)).decode(errors="replace")
 
     def within(self, value: Any) -> Any:
-        """Every string of a JSON value."""
+        """Every string of a JSON value but its keys, which may be the names of metrics."""
         if isinstance(value, dict):
-            return {self.within(key): self.within(item) for key, item in value.items()}
+            return {key: self.within(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.within(item) for item in value]
         return self.text(value) if isinstance(value, str) else value
+
+    def transcript(self, transcript: Transcript) -> Transcript:
+        events = [
+            replace(
+                e, text=self.text(e.text), arguments=self.within(e.arguments), writes=self.within(e.writes)
+            )
+            for e in transcript.events
+        ]
+        texts = {field: self.text(getattr(transcript, field)) for field in ("response", "feedback")}
+        return replace(transcript, events=events, **texts)
 
     def copy(self, source: Path, destination: Path) -> None:
         """A log. Of a longer one than LONGEST_LOG, the beginning and the end are kept."""

@@ -157,10 +157,6 @@ def machine_problems(experiment: Experiment, sandbox: Sandbox, cells: Collection
     return unmet(needs(experiment, cells), experiment.machine, sandbox)
 
 
-def sandbox_problem(experiment: Experiment, sandbox: Sandbox) -> str | None:
-    return cannot_isolate(experiment.machine, sandbox)
-
-
 def cannot_isolate(machine: Machine, sandbox: Sandbox) -> str | None:
     if not (problem := sandbox.problem()):
         return None

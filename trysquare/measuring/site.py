@@ -3,6 +3,7 @@
 import fcntl
 import os
 import secrets
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -41,6 +42,9 @@ class SetupFailed(Refusal):
 class Site:
     """Use as a context manager. Thread-safe inside; one process at a time has the scratch folder."""
 
+    endpoint: str | None = None
+    """In a rehearsal, the scripted model that agents call instead of their provider."""
+
     def __init__(
         self, machine: Machine, contents: Contents, load: Load, scratch: Path, hidden: Sequence[Path] = ()
     ) -> None:
@@ -58,7 +62,7 @@ class Site:
         paths = dict.fromkeys(hidden, "[experiment]") | {machine.workdir: "[workdir]"}
         self.private_paths = {str(path): label for path, label in paths.items() if len(path.parts) > 2}
         """What the archive says instead of each."""
-        # As long a name as "templates": see Tree._move_anchor.
+        # As long a name as "templates": see Tree.original.
         self._trees = Trees(scratch / "worktrees", most=2 * load.concurrency + 2)
         self._equipped: dict[Path, tuple[Inputs, Source]] = {}
         self._exits = ExitStack()
@@ -68,7 +72,10 @@ class Site:
         """`owner` is the archive, or whatever else the scratch folder should be kept for."""
         machine = experiment.machine
         scratch = machine.workdir / "matrices" / digest(bytes(owner.resolve()))[:16]
-        return cls(machine, experiment.contents, experiment.load, scratch, [experiment.file.parent, owner])
+        folder, origins = experiment.file.parent, experiment.contents.origins
+        answers = (origins[key] for task in experiment.tasks.values() for key in task.answers)
+        elsewhere = {path for path in answers if not path.is_relative_to(folder)}
+        return cls(machine, experiment.contents, experiment.load, scratch, [folder, owner, *elsewhere])
 
     def __enter__(self) -> Self:
         own_workdir(self.machine.workdir)
@@ -97,6 +104,13 @@ class Site:
             yield folder
         finally:
             remove(folder)
+
+    @property
+    def desk(self) -> Path:
+        """A spare folder that stays this thread's: making and removing folders is much of a run's cost."""
+        folder = self.scratch / "spare" / f"desk-{threading.get_ident()}"
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     def run(
         self, job: Job, logs: Path, *, stdin: Path | None = None, timeout: float | None = None

@@ -10,7 +10,7 @@ from trysquare.measuring import readiness
 from trysquare.measuring.site import Site
 from trysquare.rehearsal.arrival import faults
 from trysquare.rehearsal.differences import differences, summary
-from trysquare.rehearsal.stage import Take, is_cut_off, rehearse
+from trysquare.rehearsal.stage import Stage, Take, rehearse
 from trysquare.spec.model import Experiment
 
 
@@ -19,11 +19,11 @@ def rehearse_all(experiment: Experiment, say: Callable[[str], None], *, full: bo
     task = next(iter(experiment.tasks.values()))
     names = dict.fromkeys([experiment.verdict.reference, *experiment.cells])
     cells = {name: experiment.cells[name].inputs[task.id] for name in names}
-    site = Site.of(experiment, experiment.file.with_suffix(".rehearsal"))
+    site = Stage.of(experiment, experiment.file.with_suffix(".rehearsal"))
     _check(experiment, site, {agent(inputs.cli).program for inputs in cells.values()})
     readiness.local_commits(experiment, [task], {})
     say(f"{experiment.title}\nRehearsal against a scripted model{task.id and f', on the task {task.id}'}.")
-    if not is_cut_off(site):
+    if not site.is_cut_off:
         say("! Agents keep the network here, with no credential and a proxy that leads nowhere.")
     # Without a sandbox, the paths of a launch's own folders show in its requests.
     tidy = partial(re.compile(re.escape(str(site.scratch)) + r"/\w+/[\w.-]+").sub, "...")
@@ -59,7 +59,7 @@ def _check(experiment: Experiment, site: Site, programs: set[str | None]) -> Non
             "A `command` agent cannot be rehearsed, since it picks its own endpoint, and every cell is one. "
             "Try the scenario with: trysquare run --repetitions 1"
         )
-    if problem := readiness.sandbox_problem(experiment, site.sandbox):
+    if problem := readiness.cannot_isolate(site.machine, site.sandbox):
         raise Refusal(problem)
     if absent := sorted(name for name in programs if name and not site.sandbox.has_program(name)):
         raise Refusal(f"A rehearsal launches the real {', '.join(absent)}, which is not on PATH. Install it.")

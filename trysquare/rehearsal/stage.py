@@ -1,20 +1,19 @@
 """Launching one cell's agent as a run would, with the scripted model in its provider's place."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any, cast
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from trysquare.agents import agent, bricks
-from trysquare.agents.base import scripted_endpoint
 from trysquare.measuring.attempt import Order, perform
 from trysquare.measuring.site import Site
 from trysquare.rehearsal import offline
 from trysquare.rehearsal.script import TOOL_SEARCH, Call, Received, Reply
 from trysquare.rehearsal.server import ScriptedModel
-from trysquare.sandbox.base import Job, Sandbox
+from trysquare.sandbox.base import Job
 from trysquare.sandbox.processes import Command
 from trysquare.spec.model import Contents, Inputs
 
@@ -34,15 +33,37 @@ class Take(Struct, frozen=True):
     """The text of the repository's rules files, where the cell removes them."""
 
 
-def is_cut_off(site: Site) -> bool:
-    """Whether agents get a network of their own. A container's is its engine's to make."""
-    return site.machine.isolation.backend in ("bwrap", "none") and offline.available()
+class Stage(Site):
+    """A site whose agents can reach the scripted model, and neither a provider nor the user's keys."""
+
+    _own_network: Sequence[str] = ()
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether agents get a network of their own. A container's is its engine's to make."""
+        return not self.sandbox.takes_image and offline.available()
+
+    @contextmanager
+    def playing(self, model: ScriptedModel) -> Iterator[None]:
+        # `[isolation] env` is where users name their keys.
+        self.named_variables, self.endpoint = {}, model.url
+        with offline.own_network(model) if self.is_cut_off else nullcontext(()) as self._own_network:
+            yield
+
+    def wrap(self, job: Job, like: Path | None = None) -> Command:
+        command = super().wrap(job, like)
+        # The user's own `setup` keeps the network.
+        return (
+            command
+            if job.trusted
+            else msgspec.structs.replace(command, argv=[*self._own_network, *command.argv])
+        )
 
 
-def rehearse(site: Site, inputs: Inputs) -> Take:
+def rehearse(site: Stage, inputs: Inputs) -> Take:
     inputs, left_out = _without_remote_servers(inputs, site.contents)
     commit = site.source(inputs.repo, inputs.etalon, None).commit
-    with ScriptedModel(_script) as model, _redirected(site, model), site.spare() as spare:
+    with ScriptedModel(_script) as model, site.playing(model), site.spare() as spare:
         product = perform(site, Order(inputs, commit, site.load), spare)
     failure = "" if product.ending == "finished" else f"{product.ending}: {product.detail}"
     # The first request that offers tools is the task's; a search for more of them completes it.
@@ -70,34 +91,3 @@ def _without_remote_servers(inputs: Inputs, contents: Contents) -> tuple[Inputs,
     }
     kept = tuple(brick for brick in inputs.bricks if brick not in remote.values())
     return msgspec.structs.replace(inputs, bricks=kept), list(remote)
-
-
-@contextmanager
-def _redirected(site: Site, model: ScriptedModel) -> Iterator[None]:
-    with ExitStack() as stack:
-        stack.callback(scripted_endpoint.reset, scripted_endpoint.set(model.url))
-        # `[isolation] env` is where users name their keys.
-        stack.callback(setattr, site, "named_variables", site.named_variables)
-        site.named_variables = {}
-        if is_cut_off(site):
-            stack.callback(setattr, site, "sandbox", site.sandbox)
-            site.sandbox = cast(
-                Sandbox, _CutOff(site.sandbox, stack.enter_context(offline.own_network(model)))
-            )
-        yield
-
-
-class _CutOff:
-    """A sandbox as it is, less the network. The user's own `setup` keeps it."""
-
-    def __init__(self, sandbox: Sandbox, prefix: list[str]) -> None:
-        self._sandbox, self._prefix = sandbox, prefix
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._sandbox, name)
-
-    def wrap(self, job: Job) -> Command:
-        command = self._sandbox.wrap(job)
-        return (
-            command if job.trusted else msgspec.structs.replace(command, argv=[*self._prefix, *command.argv])
-        )

@@ -17,7 +17,6 @@ from trysquare.measuring.worker import Worker
 from trysquare.scoring.answer import Answer
 from trysquare.scoring.free import answer
 from trysquare.scoring.subject import Subject
-from trysquare.spec import beside
 from trysquare.spec.model import Run, Validator
 
 _TRIES = 3
@@ -30,7 +29,7 @@ def answer_remotely(launch: Launch, subject: Subject, entry: Entry, validator: V
     needed = [*subject.inputs.digests(), *(hidden.files.values() if hidden else ())]
     session = entry.session.rglob("*") if validator.mode == "script" else ()
     files = parcels.pack(entry.folder, [entry.patch, entry.base_patch, *session])
-    own = once(("parcel", validator.name), lambda: parcels.pack(_ROOT, _files_of(validator, folder)))
+    own = once(("parcel", validator.name), lambda: parcels.pack(_ROOT, validator.files))
     # Scoring is free, so it is simply done again when its worker is lost.
     for _ in range(_TRIES):
         with suppress(Lost), remote.ready(subject.inputs, subject.commit) as member:
@@ -41,21 +40,6 @@ def answer_remotely(launch: Launch, subject: Subject, entry: Entry, validator: V
                 _answer, subject, entry.run, validator, folder, sys.executable, files, contents
             )
     raise Refusal(f"{_TRIES} workers were lost while {validator.name!r} scored one run. See their logs.")
-
-
-def _files_of(validator: Validator, folder: Path) -> set[Path]:
-    """Those of its fingerprint: what its command names, and what they mention in turn."""
-    words = (word for word in validator.command if word != sys.executable)
-    named = [Path(os.path.normpath(folder / word)) for word in words if os.path.isfile(folder / word)]  # noqa: PTH113
-    found: set[Path] = set()
-    queue = [(path, path.parent) for path in named]
-    while queue:
-        path, root = queue.pop()
-        if path not in found and os.access(path, os.R_OK):
-            found.add(path)
-            if path in named or path.suffix in beside._CODE:
-                queue += [(other, root) for other in beside._mentioned(path, root)]
-    return found
 
 
 def _mirror(worker: Worker, validator: Validator) -> Path:

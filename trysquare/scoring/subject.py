@@ -50,13 +50,13 @@ class Subject(Struct, frozen=True):
 @contextmanager
 def rebuilt(site: Site, subject: Subject, protected: Sequence[str] = ()) -> Iterator[Path]:
     """The tree as the agent left it, but for the `protected` globs, which stay as it found them."""
-    with site.workspace(subject.inputs, subject.commit) as (tree, placed), site.spare() as spare:
+    with site.workspace(subject.inputs, subject.commit) as (tree, placed):
         names = [patch.real_name(change) for change in subject.changes]
         found = {name: placed[name] if name in placed else tree.template.file(name) for name in names}
         if subject.base_patch:
-            files = patch.apply(dict.fromkeys(names), [subject.base_patch, subject.patch], spare)
+            files = patch.apply(dict.fromkeys(names), [subject.base_patch, subject.patch], site.desk)
         else:
-            files = patch.apply(found, [subject.patch], spare)
+            files = patch.apply(found, [subject.patch], site.desk)
         patch.place(tree.path, {name: file for name, file in files.items() if not matches(name, protected)})
         # Cargo follows a new link to an old file, and takes it for unchanged.
         if any(file and file.mode == LINK for file in (*files.values(), *found.values())):

@@ -14,23 +14,29 @@ _CODE = {".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".pm
 _FOREIGN = {".git", "HEAD", "pyvenv.cfg", "measures.json", ".lock"}
 
 
-def fingerprint(named: list[Path]) -> Digest:
-    """Of these files, and of each file or folder beside them that their code names, and so on.
+def closure(named: list[Path]) -> set[Path]:
+    """These files, each file or folder beside them that their code names, and so on.
 
     Naming is wider than importing, on purpose: it holds for any language and for data files,
     and a needless rescoring costs nothing.
     """
-    seen: dict[Path, str] = {}
+    found: set[Path] = set()
     queue = [(path, path.parent) for path in named]
     while queue:
         path, root = queue.pop()
-        if path in seen or not os.access(path, os.R_OK):
-            continue
+        if path not in found and os.access(path, os.R_OK):
+            found.add(path)
+            if path in named or path.suffix in _CODE:
+                queue += [(other, root) for other in _mentioned(path, root)]
+    return found
+
+
+def fingerprint(files: set[Path]) -> Digest:
+    def content(path: Path) -> str:
         with path.open("rb") as file:
-            seen[path] = hashlib.file_digest(file, "sha256").hexdigest()
-        if path in named or path.suffix in _CODE:
-            queue += [(other, root) for other in _mentioned(path, root)]
-    return digest(sorted((path.name, content) for path, content in seen.items()))
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    return digest(sorted((path.name, content(path)) for path in files))
 
 
 def _mentioned(path: Path, root: Path) -> Iterator[Path]:

@@ -115,6 +115,12 @@ class Task(Struct, frozen=True):
     judging: Judging
     solution: Digest | None = None
 
+    @property
+    def answers(self) -> list[Digest]:
+        """The files that an agent must never read."""
+        hidden = self.judging.hidden
+        return [*(hidden.files.values() if hidden else ()), *filter(None, [self.solution])]
+
 
 class Cell(Struct, frozen=True):
     name: str
@@ -143,6 +149,8 @@ class Validator(Struct, frozen=True):
     fingerprint: Digest
     """Changes with anything of the validator's own that could change its answer."""
     command: Words = ()
+    files: tuple[Path, ...] = ()
+    """A script and what it may read."""
     judge: Judge | None = None
     problem: str | None = None
     """Why its script cannot run. Refused where it would be needed, since published measures need none."""

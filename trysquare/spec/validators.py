@@ -5,9 +5,10 @@ import re
 import shutil
 import sys
 from collections.abc import Collection
+from pathlib import Path
 
 from trysquare.errors import Refusal, suggestion
-from trysquare.spec.beside import fingerprint
+from trysquare.spec.beside import closure, fingerprint
 from trysquare.spec.config import DefaultsTable
 from trysquare.spec.model import Digest, Judge, Task, Validator, Verdict, Words, digest
 from trysquare.spec.reader import Reader
@@ -82,13 +83,15 @@ def _script(name: str, table: ValidationTable, reader: Reader, where: str) -> Va
     key = f"{where} command"
     words = reader.words(table.command, key)
     try:
-        command, content = _resolve(words, reader, key)
+        command, content, files = _resolve(words, reader, key)
     except Refusal as refusal:
         return Validator(name, "script", table.metrics, "", problem=str(refusal))
-    return Validator(name, "script", table.metrics, digest([content, sorted(table.metrics)]), command)
+    return Validator(
+        name, "script", table.metrics, digest([content, sorted(table.metrics)]), command, tuple(sorted(files))
+    )
 
 
-def _resolve(words: Words, reader: Reader, key: str) -> tuple[Words, Digest]:
+def _resolve(words: Words, reader: Reader, key: str) -> tuple[Words, Digest, set[Path]]:
     first, *arguments = words
     if ("/" in first or first.endswith((".py", ".sh"))) and not reader.path(first).exists():
         raise reader.refuse(
@@ -105,8 +108,8 @@ def _resolve(words: Words, reader: Reader, key: str) -> tuple[Words, Digest]:
     start = (
         [first] if not script else [sys.executable, str(script)] if script.suffix == ".py" else [str(script)]
     )
-    content = fingerprint([script, *files] if script else files)
-    return (*start, *arguments), digest([content, None if script else first, arguments])
+    own = closure([script, *files] if script else files)
+    return (*start, *arguments), digest([fingerprint(own), None if script else first, arguments]), own
 
 
 def _judge(name: str, table: ValidationTable, agent: AgentTable, reader: Reader, where: str) -> Validator:

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from trysquare import sandbox
 from trysquare.errors import Refusal
+from trysquare.measuring.readiness import cannot_isolate
 from trysquare.measuring.site import Interrupted, Site
-from trysquare.spec.config import FILE_NAME
 from trysquare.spec.model import Contents, Load, Machine, digest
 from trysquare.workspace.files import remove
 from trysquare.workspace.source import own_workdir
@@ -64,11 +64,8 @@ class Bench:
         self._exits.close()
 
     def need_sandbox(self) -> None:
-        if problem := sandbox.choose(self.machine.isolation).problem():
-            raise Refusal(
-                f"The sandbox cannot work: {problem}. Mend that, or choose another [isolation] backend "
-                f"in {self.machine.file or FILE_NAME}."
-            )
+        if problem := cannot_isolate(self.machine, sandbox.choose(self.machine.isolation)):
+            raise Refusal(problem)
 
     @contextmanager
     def site(self, key: str, contents: Contents, uses: int = 1) -> Iterator[Site]:

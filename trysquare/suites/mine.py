@@ -80,7 +80,6 @@ class Miner:
         self._dropped: Counter[str] = Counter()
         self._failure = ""
         machine = bench.machine
-        # One clone for the whole history: each parent is a commit of it, not an etalon of its own.
         self._clone = pin(machine.workdir, search.repo, machine.repos[search.repo], search.tip).folder
 
     def mine(self) -> int:
@@ -152,7 +151,7 @@ class Miner:
             brief = load_entry(entry, resolve(self._recipe.inherited, reader, "[task]"), reader)
             inputs = Inputs(
                 repo=draft.repo,
-                etalon=self._search.tip,
+                etalon=draft.etalon,
                 history=False,
                 setup=brief.base.get("setup"),
                 image=self._image,

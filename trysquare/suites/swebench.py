@@ -79,14 +79,7 @@ def _logical_names(repos: Collection[str], machine: Machine) -> dict[str, str]:
 
 def _draft(instance: Instance, repo: str, recipe: Recipe, machine: Machine, spare: Path) -> Draft:
     commit = instance.base_commit.lower()
-    try:
-        # One clone for all of a repository's instances, each of which fetches only what it adds.
-        clone = pin(machine.workdir, repo, machine.repos[repo], "instances", commit).folder
-    except Refusal as refusal:
-        # The refusal for a commit that is gone speaks of an archive, and there is none here.
-        if commit not in str(refusal):
-            raise
-        raise Refusal(f"The repository {repo!r} has no commit {commit}. Fetch its whole history.") from None
+    clone = pin(machine.workdir, repo, machine.repos[repo], commit).folder
     try:
         tests = _patched(clone, commit, instance.test_patch, spare)
     except Refusal as refusal:

@@ -87,11 +87,15 @@ def scan(root: Path) -> dict[str, Stamp]:
                 if stamps[folder][0] & stat.S_IRWXU != stat.S_IRWXU:
                     os.chmod(path, stat.S_IMODE(stamps[folder][0]) | stat.S_IRWXU)  # noqa: PTH101
                     stamps[folder] = stamp(os.lstat(path))
-                with os.scandir(path) as entries:
-                    for entry in entries:
-                        found = stamps[prefix + entry.name] = stamp(entry.stat(follow_symlinks=False))
+                # By descriptor, so that the kernel does not walk the whole path again for each file.
+                descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+                try:
+                    for name in os.listdir(descriptor):  # noqa: PTH208
+                        found = stamps[prefix + name] = stamp(os.lstat(name, dir_fd=descriptor))
                         if not found[2]:
-                            folders.append(prefix + entry.name)
+                            folders.append(prefix + name)
+                finally:
+                    os.close(descriptor)
             except OSError as error:
                 if error.errno != errno.ENAMETOOLONG:
                     raise
@@ -99,7 +103,9 @@ def scan(root: Path) -> dict[str, Stamp]:
 
 
 def differing(before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> set[str]:
-    return {name for name, _ in before.items() ^ after.items()}
+    return {name for name, found in after.items() if before.get(name) != found} | (
+        before.keys() - after.keys()
+    )
 
 
 def clear(root: Path, name: str) -> Path:

@@ -77,8 +77,9 @@ def paths(output: bytes) -> list[str]:
 
 def neutral_repository(folder: Path) -> Path:
     """An empty git directory under which no .gitattributes converts or hides anything."""
-    for name in ("objects", "refs", "info"):
-        (folder / name).mkdir(parents=True)
-    (folder / "HEAD").write_text("ref: refs/heads/main\n")
-    (folder / "info/attributes").write_text("* -text -filter -ident !eol !working-tree-encoding !diff\n")
+    if not (folder / "HEAD").exists():
+        for name in ("objects", "refs", "info"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        (folder / "info/attributes").write_text("* -text -filter -ident !eol !working-tree-encoding !diff\n")
+        (folder / "HEAD").write_text("ref: refs/heads/main\n")
     return folder

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from trysquare.archive.records import Change
-from trysquare.workspace.files import File, delete, scan
+from trysquare.workspace.files import File, delete, remove, scan
 from trysquare.workspace.git import git, neutral_repository
 from trysquare.workspace.trees import Tree
 
@@ -20,42 +20,44 @@ Files = Mapping[str, File | None]
 """By path; None where there is no file."""
 
 
-def capture(tree: Tree, placed: Files, patch: Path, base_patch: Path, spare: Path) -> list[Change]:
-    """Write the agent's work to `patch`. `placed` is what we put in the tree before it started."""
-    template = tree.template
+def capture(tree: Tree, placed: Files, patch: Path, base_patch: Path, desk: Path) -> list[Change]:
+    """Write the agent's work to `patch`. `placed` is what we put in the tree before it started.
+
+    `desk` is a folder of the caller's own. Giving the same one each time saves making a repository.
+    """
     touched, stamps = tree.finish()
-    names = {name for name in touched | placed.keys() if ".git" not in name.lower().split("/")}
-    pairs = {
-        name: (placed[name] if name in placed else template.file(name), File.at(tree.path, name, stamps))
-        for name in names
-    }
-    pairs = {name: (old, new) for name, (old, new) in pairs.items() if old or new}
-    ignored = template.ignored(pairs.keys() - placed.keys())
-    pairs = {
-        n: (old, new)
-        for n, (old, new) in pairs.items()
-        if n not in ignored and not (old and old.same_as(new))
-    }
-    before = {name: old for name, (old, _) in pairs.items()}
-    changes = _diff(before, {name: new for name, (_, new) in pairs.items()}, patch, spare / "patch")
+    before, after = {}, {}
+    for name in touched | placed.keys():
+        old, new = placed[name] if name in placed else tree.original(name), File.at(tree.path, name, stamps)
+        if (old or new) and ".git" not in name.lower().split("/"):
+            before[name], after[name] = old, new
+    ignored = tree.template.ignored(before.keys() - placed.keys())
+    for name, old in list(before.items()):
+        if name in ignored or (old and old.same_as(after[name])):
+            del before[name], after[name]
+    changes = _diff(before, after, patch, desk)
     # `setup` may write something else the next time, and the patch must still apply then.
-    if any(before.values()) and pairs.keys() & (template.written | placed.keys()):
-        _diff({}, before, base_patch, spare / "base")
+    if any(before.values()) and before.keys() & (tree.template.written | placed.keys()):
+        _diff({}, before, base_patch, desk)
     return changes
 
 
-def _diff(before: Files, after: Files, patch: Path, spare: Path) -> list[Change]:
+def _diff(before: Files, after: Files, patch: Path, desk: Path) -> list[Change]:
     if not after:
         patch.write_bytes(b"")
         return []
-    repository = neutral_repository(spare)
-    with (spare / "stream").open("w+b") as stream, (spare / "diff").open("w+b") as diff:
-        for branch, files in (("before", before), ("after", after)):
-            _commit(stream, branch, files)
+    repository = neutral_repository(desk / "git")
+    with (desk / "stream").open("w+b") as stream, (desk / "diff").open("w+b") as diff:
+        _commit(stream, before)
+        _commit(stream, after)
+        # The branch is given up again, so that no ref is left to point into the pack.
+        stream.write(b"\nget-mark :1\nreset refs/heads/run\n")
         stream.seek(0)
-        git(repository, "fast-import", "--quiet", stdin=stream)
+        commit = git(repository, "fast-import", "--quiet", stdin=stream).decode().strip()
         options = ("-r", "--no-renames", "--numstat", "-z", "--patch", "--binary")
-        git(repository, "diff-tree", *options, "refs/heads/before", "refs/heads/after", stdout=diff)
+        git(repository, "diff-tree", *options, f"{commit}^", commit, stdout=diff)
+        for pack in (repository / "objects/pack").iterdir():
+            pack.unlink()
         # The counts come first, and an empty entry parts them from the patch.
         diff.seek(0)
         head = diff.read(sum(len(os.fsencode(name)) + 64 for name in after)).partition(b"\0\0")[0]
@@ -65,8 +67,8 @@ def _diff(before: Files, after: Files, patch: Path, spare: Path) -> list[Change]
     return [_change(*line.split(b"\t", 2)) for line in head.split(b"\0")]
 
 
-def _commit(stream: IO[bytes], branch: str, files: Files) -> None:
-    stream.write(f"commit refs/heads/{branch}\ncommitter t <t> 0 +0000\ndata 0\n".encode())
+def _commit(stream: IO[bytes], files: Files) -> None:
+    stream.write(b"commit refs/heads/run\nmark :1\ncommitter t <t> 0 +0000\ndata 0\ndeleteall\n")
     for name, file in files.items():
         if file:
             quoted = re.sub(rb'["\\\n]', lambda match: b"\\%03o" % match[0][0], os.fsencode(name))
@@ -86,15 +88,18 @@ def real_name(change: Change) -> str:
     return os.fsdecode(change.raw_path or change.path.encode())
 
 
-def apply(base: Files, patches: list[Path], spare: Path) -> Files:
+def apply(base: Files, patches: list[Path], desk: Path) -> Files:
     """What the patches make of the files in `base`, which names every path that they touch.
 
     git works on those files alone, aside: in the tree, an ignored file could stand in its way.
+    The files that come back lie in `desk` until it is used again.
     """
     if not base:
         return {}
-    repository, stage = neutral_repository(spare / "git"), spare / "stage"
-    stage.mkdir()
+    repository, stage = neutral_repository(desk / "git"), desk / "stage"
+    stage.mkdir(exist_ok=True)
+    for left in stage.iterdir():
+        remove(left)
     for name, file in base.items():
         if file:
             file.put(stage, name)

@@ -28,9 +28,9 @@ class Source:
 
 
 def source_folder(workdir: Path, name: str, address: str, etalon: str) -> Path:
-    return (
-        workdir / "sources" / re.sub(r"[^\w.+-]", "-", f"{name[:60]}-{digest(address)[:10]}-{etalon[:100]}")
-    )
+    """Etalons that are commits share one, or a mined suite would clone the history for each task."""
+    label = "commits" if is_commit(etalon) else etalon[:100]
+    return workdir / "sources" / re.sub(r"[^\w.+-]", "-", f"{name[:60]}-{digest(address)[:10]}-{label}")
 
 
 def own_workdir(workdir: Path) -> None:
@@ -45,6 +45,7 @@ def own_workdir(workdir: Path) -> None:
 def pin(workdir: Path, name: str, address: str, etalon: str, commit: str | None = None) -> Source:
     """Clone once. Given a `commit`, that one is meant, wherever the tag points now."""
     folder = source_folder(workdir, name, address, etalon)
+    commit = commit or (etalon.lower() if is_commit(etalon) else None)
     own_workdir(workdir)
     with exclusive(folder.parent):
         if not (first := _commit(folder, _FIRST)):
@@ -70,14 +71,7 @@ def _fetch(folder: Path, name: str, address: str, etalon: str, commit: str | Non
     try:
         git(folder, "--git-dir=.", *fetch, f"{wanted}:{local}", as_user=True)
     except GitError as error:
-        try:
-            refs = os.fsdecode(git(folder, "--git-dir=.", "ls-remote", "--", address, as_user=True)).split()[
-                1::2
-            ]
-        except GitError:
-            raise Refusal(
-                f"Cannot reach the repository {name!r}. Check its address and your access.\n{error}"
-            ) from None
+        refs = _remote_refs(folder, name, address, error)
         # Some servers give a commit only as part of a branch or a tag.
         if is_commit(wanted):
             with suppress(GitError):
@@ -87,13 +81,22 @@ def _fetch(folder: Path, name: str, address: str, etalon: str, commit: str | Non
         elif wanted in refs:
             raise Refusal(f"Cannot fetch {etalon} from the repository {name!r}.\n{error}") from None
         if not _commit(folder, local):
-            raise gone(name, etalon, commit) if commit else no_such_etalon(name, etalon, refs) from None
+            moved = commit and not is_commit(etalon)
+            raise _gone(name, etalon, wanted) if moved else no_such_etalon(name, etalon, refs) from None
     if not (fetched := _commit(folder, local)):
         raise Refusal(f"The etalon {etalon!r} of {name!r} is not a commit. Tag a commit.")
     return fetched
 
 
-def gone(name: str, etalon: str, commit: str) -> Refusal:
+def _remote_refs(folder: Path, name: str, address: str, error: GitError) -> list[str]:
+    try:
+        return os.fsdecode(git(folder, "--git-dir=.", "ls-remote", "--", address, as_user=True)).split()[1::2]
+    except GitError:
+        advice = "Check its address and your access."
+        raise Refusal(f"Cannot reach the repository {name!r}. {advice}\n{error}") from None
+
+
+def _gone(name: str, etalon: str, commit: str) -> Refusal:
     return Refusal(
         f"The archived runs were measured on {commit} ({etalon}), which {name!r} no longer has. "
         "Restore that commit, or start again with --overwrite."

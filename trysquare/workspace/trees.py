@@ -11,6 +11,7 @@ import stat
 import subprocess
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -67,15 +68,19 @@ class Tree:
         if touched:
             self._let_clock_tick()
 
-    def _move_anchor(self, name: str) -> None:
-        """Point a path that `setup` recorded at this copy. Both are as long, so binary files stay whole."""
-        old, new, path = os.fsencode(self.template.tree), os.fsencode(self.path), self.path / name
+    def original(self, name: str) -> File | None:
+        """The template's file, with a path that `setup` recorded in it pointing at this copy instead."""
         file = self.template.file(name)
-        assert file
-        if len(old) == len(new):
-            with file.open() as stream:
-                File(file.mode, stream.read().replace(old, new)).put(self.path, name)
-            shutil.copystat(self.template.tree / name, path, follow_symlinks=False)
+        if not (file and name in self.template.anchored):
+            return file
+        # Both paths are as long, so binary files stay whole.
+        with file.open() as stream:
+            return File(file.mode, stream.read().replace(bytes(self.template.tree), bytes(self.path)))
+
+    def _move_anchor(self, name: str) -> None:
+        if file := self.original(name):
+            file.put(self.path, name)
+            shutil.copystat(self.template.tree / name, self.path / name, follow_symlinks=False)
 
     def _let_clock_tick(self) -> None:
         """A write within the same tick of the file system's clock as the copy would keep its stamp."""
@@ -100,27 +105,53 @@ class Trees:
         self._folder = folder
         self._most = most
         self._idle: list[Tree] = []
-        self._lock = threading.Lock()
+        self._out: Counter[Template] = Counter()
+        self._copy_seconds: dict[Template, float] = {}
+        self._changed = threading.Condition()
 
     @contextmanager
     def lend(self, template: Template) -> Iterator[Tree]:
         """After an error the tree stays as it is: it may hold paid work that is not recorded yet."""
-        with self._lock:
-            tree = next((tree for tree in self._idle if tree.template is template), None)
-            if tree:
-                self._idle.remove(tree)
-        tree = tree or Tree.copy(template, self._folder / secrets.token_hex(8) / "tree")
-        yield tree
+        tree, done = self._wait_for_idle(template), []
         try:
-            tree.reset()
-        except OSError:
-            remove(tree.path.parent)
-            return
-        with self._lock:
-            self._idle.append(tree)
-            oldest = self._idle.pop(0) if len(self._idle) > self._most else None
+            tree = tree or self._copy(template)
+            yield tree
+            try:
+                tree.reset()
+                done.append(tree)
+            except OSError:
+                remove(tree.path.parent)
+        finally:
+            with self._changed:
+                self._out[template] -= 1
+                self._idle += done
+                oldest = self._idle.pop(0) if len(self._idle) > self._most else None
+                self._changed.notify_all()
         if oldest:
             remove(oldest.path.parent)
+
+    def _wait_for_idle(self, template: Template) -> Tree | None:
+        """As long as a copy would take, which never costs more than twice the better choice."""
+
+        def idle() -> Tree | None:
+            return next((tree for tree in self._idle if tree.template is template), None)
+
+        with self._changed:
+            self._changed.wait_for(lambda: template in self._copy_seconds or not self._out[template])
+            patience = self._copy_seconds.get(template, 0)
+            self._changed.wait_for(lambda: idle() or not self._out[template], patience)
+            self._out[template] += 1
+            if tree := idle():
+                self._idle.remove(tree)
+            return tree
+
+    def _copy(self, template: Template) -> Tree:
+        start = time.monotonic()
+        tree = Tree.copy(template, self._folder / secrets.token_hex(8) / "tree")
+        with self._changed:
+            self._copy_seconds.setdefault(template, time.monotonic() - start)
+            self._changed.notify_all()
+        return tree
 
     def close(self) -> None:
         folders = [tree.path.parent for tree in self._idle]
