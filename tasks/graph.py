@@ -45,7 +45,9 @@ class Graph:
         self.measurer = Measurer(launch, self.plan, self.spending)
         self.measures: Measures | None = None
         """Once collected."""
-        self.launched: list[Run] = []
+        self.launched: set[Run] = set()
+        self.held: list[Run] = []
+        """The runs that a step was reached for, and that the planned looks did not let start."""
         self.refused = False
         """Whether preflight turned the launch away, after which no step does anything."""
         self.rendered = False
@@ -61,6 +63,12 @@ class Graph:
             run for run in kept if run.cell not in self.experiment.cells and run.task in self.experiment.tasks
         ]
         return self.plan.runs + stale
+
+    def show_progress(self) -> None:
+        """Starts the bar, or starts it again, over the runs that may still be paid for."""
+        needed = filter(self.plan.horizon.may_need, self.plan.pending)
+        self.launch.screen.stop_bar()
+        self.launch.screen.start_bar("measuring", sum(run not in self.launched for run in needed))
 
     def name(self, run: Run) -> str:
         return ":".join(filter(None, (self._cells[run.cell], self.task_names[run.task], str(run.repetition))))

@@ -1,6 +1,7 @@
 """The planned looks: between two stages of runs, decide which cells go on."""
 
 from trysquare.archive.records import Stop
+from trysquare.measuring import wording
 from trysquare.scoring.collect import collect
 
 from .graph import Graph, Step
@@ -26,5 +27,6 @@ def _take(graph: Graph, look: int) -> None:
         graph.launch.changing()
         horizon.note(look, cells, stops)
     for stop in stops:
-        why = "its gap is established" if stop.why == "established" else "a gap is unlikely to be established"
-        graph.launch.screen.say(f"--  look at {look}: {stop.cell} stops, {why}")
+        graph.launch.screen.say(f"--  stopped {wording.stop_line(stop)}")
+    if stops:
+        graph.show_progress()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
+from trysquare.report.planning import reach_line
 from trysquare.scoring.judge import Judges
 from trysquare.spec.model import Run
 from trysquare.workspace.source import source_folder
@@ -43,7 +44,7 @@ def steps(graph: Graph) -> Iterator[Step]:
             run,
             name=graph.name(run),
             task_dep=gates.get(run.id, []),
-            uptodate=[(_is_measured, [graph, run]) if run.id in gates else True],
+            uptodate=[run.id in graph.plan.kept or (_is_measured, [graph, run])],
             targets=[graph.target(graph.launch.entry(run).result_file)],
         )
 
@@ -66,23 +67,26 @@ def _sources(graph: Graph) -> Iterator[Step]:
 
 def _preflight(graph: Graph) -> None:
     try:
-        graph.measurer.preflight(Judges(graph.launch).check(graph.plan))
+        graph.measurer.preflight(Judges(graph.launch).check(graph.plan), reach_line(graph.plan))
     except Exception:
         graph.refused = True
         raise
     if graph.plan.wanted:
         save_measures(graph)  # So that `status` knows the whole matrix from the start.
-        graph.launch.screen.start_bar("measuring", len(graph.plan.pending))
+        graph.show_progress()
 
 
 def _is_measured(graph: Graph, run: Run) -> bool:
-    if graph.launch.entry(run).result or not graph.plan.horizon.may_need(run):
+    if graph.launch.entry(run).result:
+        return True
+    if not graph.plan.horizon.allows(run):
+        graph.held.append(run)
         return True
     graph.measurer.admission.queue(run)
     return False
 
 
 def _measure(graph: Graph, run: Run) -> None:
-    if graph.plan.horizon.may_need(run):
-        graph.launched.append(run)
+    if graph.plan.horizon.allows(run):
+        graph.launched.add(run)
     graph.measurer.measure(run)

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from collections import Counter
 from typing import Any
 
 from doit.reporter import ZeroReporter
@@ -22,8 +23,10 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
         super().__init__(None, {})
         self._graph = graph
         self._launch = graph.launch
+        self._by_name = False
 
     def initialize(self, tasks: dict[str, Any], selected: list[str]) -> None:
+        self._by_name = "matrix" not in selected
         if not selected:
             self._launch.halt("No step has such a name. See: doit list --all")
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -68,6 +71,7 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
         graph, screen = self._graph, self._launch.screen
         if self._launch.dirty:
             save_measures(graph)
+        waiting = self._explain_held()
         reference = graph.request.reference
         page = graph.archive.synthesis(".html", reference)
         if graph.rendered and graph.measures and page.exists() and not self._launch.signal:
@@ -76,4 +80,14 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
             )
             return graph.measures.complete
         failed = graph.measures and any(row.state == "validator_failed" for row in graph.measures.rows)
-        return not failed and all(self._launch.entry(run).result for run in graph.launched)
+        return not (failed or waiting) and all(self._launch.entry(run).result for run in graph.launched)
+
+    def _explain_held(self) -> bool:
+        """Whether some run still waits for a look. One that a stop spared is news only if it was named."""
+        held, horizon = set(self._graph.held), self._graph.plan.horizon
+        waiting = set(filter(horizon.may_need, held))
+        reasons = Counter(map(horizon.why_not, held if self._by_name else waiting))
+        if not self._launch.stopping:
+            for why, runs in sorted(reasons.items()):
+                self._launch.screen.say(f"! {wording.count(runs, 'run')} not launched: {why}.")
+        return bool(waiting)

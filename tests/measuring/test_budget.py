@@ -55,3 +55,14 @@ def test_a_limit_in_money_stops_when_no_price_is_reported(lab):
     assert "--max-tokens" in lab("run", "--max-cost", "5", code=1)
     assert lab.launches == 1
     lab("run", "--max-cost", "nan", code=2)
+
+
+def test_an_archived_run_with_no_price_does_not_bar_a_limit_in_money(lab):
+    lab.one_cell()
+    lab.scenario["protocol"]["repetitions"] = 3
+    first = f"test $(wc -l < {lab.root}/launches) = 1"
+    lab.agent("", f"""if {first}; then {priced('"turns": 1')}; else {priced('"cost": 0.1')}; fi""")
+    assert "--max-tokens" in lab("run", "--max-cost", "5", code=1)
+    assert "budget     $5.00" in lab("run", "--max-cost", "5", "--dry-run")
+    lab("run", "--max-cost", "5")
+    assert valid(lab) == [3]

@@ -67,7 +67,7 @@ def noisy(rates, repetitions, tasks=(None,), seed=1):
     return rows
 
 
-def experiment(rows, axes=None, title="A scripted experiment", hypothesis="", **verdict):
+def experiment(rows, axes=None, title="A scripted experiment", hypothesis="", looks=(), **verdict):
     names = list(dict.fromkeys(r.cell for r in rows))
     tasks = {r.task or "": Task(r.task or "", "app", "v1", Judging()) for r in rows}
     metrics = tuple(dict.fromkeys(metric for r in rows for metric in r.metrics))
@@ -87,7 +87,8 @@ def experiment(rows, axes=None, title="A scripted experiment", hypothesis="", **
             for name in names
         },
         axes=axes or {},
-        repetitions=max(r.repetition for r in rows) + 1,
+        repetitions=looks[-1] if looks else max(r.repetition for r in rows) + 1,
+        looks=looks,
         validators=(Validator("checks", "checks", metrics, "f"),),
         verdict=Verdict(**{"criterion": "tests", "reference": names[0], "draws": 2000} | verdict),
         machine=Machine(Path("work")),

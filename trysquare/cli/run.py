@@ -85,6 +85,8 @@ def command(
     from trysquare.measuring.measurer import announce
     from trysquare.measuring.plan import Plan, Wishes
     from trysquare.measuring.screen import Screen
+    from trysquare.measuring.spending import Spending
+    from trysquare.report.planning import reach_line
     from trysquare.scoring.judge import Judges
 
     experiment, archive = options.open_matrix(scenario, out, config, **overrides)
@@ -95,7 +97,8 @@ def command(
     with Launch(experiment, archive, Screen(progress=not no_progress)) as launch:
         if dry_run:
             plan = Plan(experiment, archive, wishes)
-            announce(launch, plan, Judges(launch).check(plan))
+            announce(launch, plan, Judges(launch).check(plan), reach_line(plan))
+            Spending(launch, plan, budgets).check()
             order = (
                 f"{number:>5}  {run.id}  {wording.label(run)}" for number, run in enumerate(plan.pending, 1)
             )

@@ -27,15 +27,23 @@ class Budget:
     def __str__(self) -> str:
         return self._shown(self._limit)
 
+    def forget(self) -> None:
+        """Before each pass, which learns the archive anew. What was spent stays spent."""
+        self._prices.clear()
+        self._promised.clear()
+
     def learn(self, run: Run, usages: Iterable[Usage | None]) -> None:
         """From an archived run, which costs this launch nothing."""
-        if known := [usage for usage in usages if usage]:
+        # One with no price teaches nothing. It must not bar the launch: it may only have been cut short.
+        known = [usage for usage in usages if usage]
+        if known and not any(map(self._lacks_price, known)):
             self._prices[run.cell].append(sum(map(self._amount, known)))
 
     def spend(self, run: Run, usage: Usage | None) -> None:
         with self._lock:
             amount = self._amount(usage) if usage else 0
             self._spent += amount
+            self._unpriced |= bool(usage and self._lacks_price(usage))
             if run in self._promised:
                 self._promised[run] += amount
 
@@ -47,7 +55,7 @@ class Budget:
 
     def exhausted(self) -> str | None:
         if self._unpriced:
-            return "--max-cost cannot be kept: the provider reports no price. Use --max-tokens instead."
+            return "--max-cost cannot be kept: a call was reported with no price. Use --max-tokens instead."
         return self._reached() if self._spent >= self._limit else None
 
     def objection(self, run: Run, joining: Collection[Run]) -> str | None:
@@ -74,9 +82,10 @@ class Budget:
         expected = fmean(own) if own else fmean(map(fmean, self._prices.values()))
         return max(0, expected - self._promised.get(run, 0))
 
+    def _lacks_price(self, usage: Usage) -> bool:
+        return bool(self._in_money and usage.tokens and not usage.cost)
+
     def _amount(self, usage: Usage) -> float:
-        if self._in_money and usage.tokens and not usage.cost:
-            self._unpriced = True
         return usage.cost or 0 if self._in_money else usage.tokens
 
     def _reached(self) -> str:

@@ -42,9 +42,8 @@ class Horizon:
                 shown = list(frozen) if isinstance(frozen, tuple) else repr(frozen)
                 raise Refusal(
                     f"! CHANGED: {key} was {shown} at the first run of "
-                    f"{self._archive.folder.name}, and planned "
-                    "looks are frozen from then on. Restore it, "
-                    "or start again with `trysquare run --overwrite`."
+                    f"{self._archive.folder.name}, and planned looks are frozen from then on. "
+                    "Restore it, or start again with `trysquare run --overwrite`."
                 )
 
     def may_need(self, run: Run) -> bool:
@@ -59,6 +58,15 @@ class Horizon:
         """The cells for which this look comes next."""
         return [cell for cell in self._others if self._allowed[cell] == look and cell not in self._stopped]
 
+    def why_not(self, run: Run) -> str:
+        """For a run that is not allowed."""
+        if not self.may_need(run):
+            return f"a planned look ended {run.cell!r} at {self._most.get(run.cell, 0)} repetitions"
+        return (
+            f"{run.cell!r} waits for the look at {self._allowed[run.cell]}, which `run` takes "
+            "once every earlier run of a cell and of the reference is scored"
+        )
+
     def note(self, look: int, cells: Collection[str], stops: list[Stop]) -> None:
         passed = self.record.passed | dict.fromkeys(cells, look)
         self.record = replace(self.record, passed=passed, stops=self.record.stops + stops)
@@ -70,7 +78,8 @@ class Horizon:
 
     def _update(self) -> None:
         experiment, record = self._experiment, self.record
-        reference, last = experiment.verdict.reference, experiment.repetitions
+        # A report may be asked for against another reference; the looks were taken on the recorded one.
+        reference, last = record.reference, experiment.repetitions
         self._others = [cell for cell in experiment.cells if cell != reference]
         self._stopped = {stop.cell: stop.repetitions for stop in record.stops}
         most = {cell: self._stopped.get(cell, last) for cell in self._others}

@@ -30,10 +30,10 @@ class Measurer:
         self._versions: dict[str, set[str]] = {}
         self._width = min(50, max((len(wording.label(run)) for run in plan.wanted), default=0))
 
-    def preflight(self, judgements: int) -> None:
+    def preflight(self, judgements: int, reach: str) -> None:
         """Show the plan, refuse what must be refused, and only then touch the archive."""
         launch, plan, archive = self._launch, self._plan, self._launch.archive
-        announce(launch, plan, judgements)
+        announce(launch, plan, judgements, reach)
         cells = {run.cell for run in plan.pending}
         if (cells or judgements) and (problems := launch.problems(cells)):
             raise Refusal("\n".join(problems))
@@ -129,10 +129,10 @@ class Measurer:
         launch.archive.entries[entry.run.id] = entry
 
 
-def announce(launch: Launch, plan: Plan, judgements: int) -> None:
-    """`judgements` is how many calls to a judge the archived runs still need."""
+def announce(launch: Launch, plan: Plan, judgements: int, reach: str) -> None:
+    """`judgements` is how many calls to a judge the archived runs still need; `reach`, what can be found."""
     plan.check()
-    launch.screen.say("\n".join(wording.plan_lines(plan)))
+    launch.screen.say("\n".join(wording.plan_lines(plan, reach)))
     if judgements:
         launch.screen.say(f"  judge      {wording.count(judgements, 'call')} to pay for, on archived runs")
     if plan.changed:

@@ -1,5 +1,6 @@
 """The experiment set against its archive: what is there, what is missing and what no longer fits."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 from msgspec import Struct
@@ -48,12 +49,7 @@ class Plan:
 
     @cached_property
     def changed(self) -> dict[str, list[str]]:
-        """The inputs that differ from the archived runs', by cell."""
-        changed: dict[str, set[str]] = {}
-        for run in self.runs:
-            if (entry := self.kept.get(run.id)) and (keys := _differing(self.experiment.inputs(run), entry)):
-                changed.setdefault(run.cell, set()).update(keys)
-        return {cell: sorted(keys) for cell, keys in changed.items()}
+        return changed_inputs(self.experiment, self.kept.values())
 
     @cached_property
     def recorded(self) -> dict[Pin, str]:
@@ -145,6 +141,15 @@ class Plan:
                     f"{self.archive.folder} holds runs of an experiment with another name or size. "
                     "Restore [scenario] name and the folder's own name, or use another folder with -o."
                 )
+
+
+def changed_inputs(experiment: Experiment, paid: Iterable[Entry]) -> dict[str, list[str]]:
+    """The inputs that the scenario now gives otherwise than these runs had them, by declared cell."""
+    changed: dict[str, set[str]] = {cell: set() for cell in experiment.cells}
+    for entry in paid:
+        if entry.run.cell in changed and entry.run.task in experiment.tasks:
+            changed[entry.run.cell] |= _differing(experiment.inputs(entry.run), entry)
+    return {cell: sorted(keys) for cell, keys in changed.items() if keys}
 
 
 def _differing(inputs: Inputs, entry: Entry) -> set[str]:

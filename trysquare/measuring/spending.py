@@ -33,9 +33,11 @@ class Spending:
         cells = {run.cell for run in pending}
         for budget in self._budgets:
             self._launch.screen.say(f"  budget     {budget} for this launch")
+            budget.forget()
             for entry in self._plan.kept.values():
                 if entry.result and entry.run.cell in cells:
-                    budget.learn(entry.run, [entry.result.usage, self._judges_usage(entry)])
+                    failed = (attempt.usage for attempt in entry.failures)
+                    budget.learn(entry.run, [entry.result.usage, *failed, self._judges_usage(entry)])
 
     def objection(self, run: Run) -> str | None:
         if not self._budgets:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from trysquare.archive.records import RESULTS, Attempt, Result, Usage
+from trysquare.archive.records import RESULTS, Attempt, Result, Stop, Usage
 from trysquare.measuring.plan import Plan
 from trysquare.spec.model import Experiment, Run
 
@@ -57,6 +57,11 @@ def run_line(record: Result | Attempt, width: int) -> str:
     return "  ".join(fields)
 
 
+def stop_line(stop: Stop) -> str:
+    why = "its gap is established" if stop.why == "established" else "a gap is unlikely to be established"
+    return f"{stop.cell} at {stop.repetitions} repetitions: {why}"
+
+
 def blindness(experiment: Experiment) -> Iterator[str]:
     cells = experiment.cells.values()
     prompts_vary = any(len({cell.inputs[task].prompt for cell in cells}) > 1 for task in experiment.tasks)
@@ -67,12 +72,13 @@ def blindness(experiment: Experiment) -> Iterator[str]:
             yield f"  the judge {validator.name!r} is blind: it reads {', '.join(validator.judge.pieces)}"
 
 
-def plan_lines(plan: Plan) -> Iterator[str]:
+def plan_lines(plan: Plan, reach: str) -> Iterator[str]:
     experiment, load, pending = plan.experiment, plan.experiment.load, len(plan.pending)
     yield experiment.title
     yield f"  output     {shown(plan.archive.folder)}"
     yield f"  matrix     {size(experiment)}"
-    yield f"  to do      {count(pending, 'run')} to perform, {len(plan.kept):,} archived"
+    most = "at most " if pending and experiment.looks else ""
+    yield f"  to do      {most}{count(pending, 'run')} to perform, {len(plan.kept):,} archived"
     if experiment.looks:
         yield f"  looks      at {', '.join(map(str, experiment.looks))}: a cell may stop early, and cost less"
     if pending:
@@ -80,6 +86,8 @@ def plan_lines(plan: Plan) -> Iterator[str]:
         terms = f"concurrency {load.concurrency}, timeout {load.timeout} s, {count(load.attempts, 'attempt')}"
         yield f"  duration   at most {span(bound)} of agent time ({terms})"
         yield f"  spend      {_spend(plan)}"
+        if reach:
+            yield reach
         backend = experiment.machine.isolation.backend
         note = ": no sandbox, so agents can reach your files" if backend == "none" else ""
         yield f"  isolation  {backend}{note}"
@@ -128,6 +136,8 @@ def _differences(plan: Plan) -> Iterator[str]:
         if stale := sorted({getattr(entry.run, kind) for entry in plan.kept.values()} - set(names)):
             fate = "stay in the tables" if kind == "cell" else "stay in the archive, and leave the tables"
             yield f"! STALE: {kind} {_names(stale)}: no longer declared; the runs {fate}"
+    for stop in plan.horizon.record.stops:
+        yield f"  stopped    {stop_line(stop)}"
     yield from changed_lines(plan)
     if paid := [entry.run.cell for entry in plan.overwritten if entry.result]:
         yield f"! OVERWRITE: {count(len(paid), 'run')} of {_names(paid)} move to superseded/"

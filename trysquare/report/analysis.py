@@ -1,17 +1,19 @@
 """Every figure of one report, worked out once."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from trysquare.archive.folder import Archive
-from trysquare.archive.records import Measures, Row
+from trysquare.archive.records import Measures, Row, Stop
 from trysquare.errors import Refusal, suggestion
+from trysquare.measuring.plan import changed_inputs
 from trysquare.report.text import quoted
 from trysquare.spec.model import Experiment
-from trysquare.stats import gaps, levels
+from trysquare.stats import gaps, levels, looks, margin
+from trysquare.stats.boundaries import FEWEST_TASKS, LEVEL, boundaries
 from trysquare.stats.gaps import Gap
-from trysquare.stats.rule import FEWEST_TASKS
 from trysquare.stats.sample import Sample
 
 COST_NAMES = {
@@ -21,6 +23,14 @@ COST_NAMES = {
     "duration": "duration (s)",
     "cost": "cost",
 }
+
+
+class Limit(NamedTuple):
+    """The true gaps that an inconclusive one leaves possible. Infinite where the runs are too few to say."""
+
+    gap: Gap
+    low: float
+    high: float
 
 
 def require_runs(measures: Measures, archive: Archive) -> None:
@@ -33,8 +43,13 @@ class Analysis:
         self, experiment: Experiment, measures: Measures, archive: Archive, reference: str | None = None
     ) -> None:
         self.experiment, self.measures = experiment, measures
-        paid = (entry for entry in archive.entries.values() if entry.run.id in measures.conditions)
-        self.ran = [(entry.run, entry.configuration.inputs) for entry in paid]
+        self.paid = [entry for entry in archive.entries.values() if entry.run.id in measures.conditions]
+        self.changed = changed_inputs(experiment, self.paid)
+        self.looked_on = experiment.verdict
+        """What the planned looks were taken on, whatever this report compares."""
+        if record := archive.read_looks():
+            frozen = {key: getattr(record, key) for key in ("criterion", "reference", "validity")}
+            self.looked_on = replace(experiment.verdict, **frozen)
         self.verdict = replace(experiment.verdict, reference=reference or experiment.verdict.reference)
         self.sample = Sample(measures.rows, self.verdict, experiment.cells, experiment.metrics)
         self.require_cell(self.verdict.reference, "to take as the reference")
@@ -47,16 +62,26 @@ class Analysis:
                 f"The measures have no cell {cell!r} {purpose}. {suggestion(cell, self.sample.cells)}"
             )
 
-    def share(self, cell: str) -> str:
-        """What the validity filter keeps."""
-        return f"{self.sample.kept.size(cell)}/{self.sample.valid.size(cell)} runs of {quoted(cell)}"
+    def behind(self, gap: Gap) -> Sample:
+        """The runs that a gap was taken on."""
+        return self.sample.first(gap.repetitions) if gap.repetitions else self.sample
+
+    def share(self, gap: Gap, cell: str) -> str:
+        """What the validity filter keeps of one side."""
+        sample = self.behind(gap)
+        return f"{sample.kept.size(cell)}/{sample.valid.size(cell)} runs of {quoted(cell)}"
 
     @cached_property
-    def changed(self) -> list[str]:
-        """The cells whose runs were made with other inputs than the scenario now gives them."""
-        cells = self.experiment.cells
-        declared = ((run, inputs) for run, inputs in self.ran if run.cell in cells)
-        return sorted({run.cell for run, inputs in declared if inputs != self.experiment.inputs(run)})
+    def lapsed(self) -> list[Stop]:
+        """The recorded stops that today's scores would not have led to."""
+        then, rows = replace(self.experiment, verdict=self.looked_on), self.measures.rows
+        return [
+            stop
+            for stop in self.measures.stops
+            # While a side waits to be scored again, nothing can be said.
+            if all(row.state == "valid" for row in rows if row.cell in (stop.cell, then.verdict.reference))
+            and looks.verdict_at(then, rows, stop.cell, stop.repetitions) != stop.why
+        ]
 
     @cached_property
     def rows(self) -> dict[str, list[Row]]:
@@ -79,7 +104,28 @@ class Analysis:
 
     @cached_property
     def gaps(self) -> list[Gap]:
-        return gaps.gaps(self.sample) if self.measures.complete else []
+        if not self.measures.complete:
+            return []
+        planned = self.experiment.looks
+        return looks.gaps(self.sample, planned, self.measures.stops) if planned else gaps.gaps(self.sample)
+
+    @cached_property
+    def limits(self) -> list[Limit]:
+        """For each inconclusive gap on the criterion between like populations."""
+        found = []
+        for gap in self.gaps:
+            sample = self.behind(gap)
+            if (
+                (measure := sample.criterion)
+                and gap.measure == measure.name
+                and not (gap.established or gap.withheld)
+            ):
+                level = boundaries(self.experiment.looks)[gap.repetitions].level if gap.repetitions else LEVEL
+                low, high = margin.limits(sample, gap.cell, measure, level)
+                # What the interval beside it allows is never said to be ruled out.
+                low, high = min(low, gap.low), max(high, gap.high)
+                found.append(Limit(gap, low, high))
+        return found
 
     @property
     def few_tasks(self) -> bool:
@@ -92,4 +138,6 @@ class Analysis:
     @cached_property
     def factors(self) -> list[Gap]:
         grid = {name: cell.axes for name, cell in self.experiment.cells.items()}
-        return gaps.factors(self.sample, self.experiment.axes, grid) if self.measures.complete else []
+        if not self.measures.complete or self.experiment.looks:
+            return []
+        return gaps.factors(self.sample, self.experiment.axes, grid)

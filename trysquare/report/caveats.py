@@ -4,26 +4,30 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from trysquare.archive.records import total
-from trysquare.report import figures
+from trysquare.report import figures, stops
 from trysquare.report.analysis import Analysis
 from trysquare.report.finding import per_cell
 from trysquare.report.text import counted, listed, quoted
+from trysquare.stats.boundaries import LEVEL
 from trysquare.stats.gaps import Gap
-from trysquare.stats.rule import LEVEL
 
 
 def caveats(analysis: Analysis) -> list[str]:
-    return [*_populations(analysis), *_stars(analysis), *_endings(analysis), *_archive(analysis)]
+    return [
+        line for part in (stops.caveats, _populations, _stars, _endings, _archive) for line in part(analysis)
+    ]
 
 
 def _populations(analysis: Analysis) -> Iterator[str]:
     sample, verdict = analysis.sample, analysis.verdict
 
     validity = f"The validity filter ({', '.join(verdict.validity)})"
-    if withheld := dict.fromkeys(gap.cell for gap in analysis.gaps if gap.withheld):
+    withheld: dict[str, dict[str, None]] = defaultdict(dict)  # By the reference's share at the pair's look.
+    for gap in (gap for gap in analysis.gaps if gap.withheld):
+        withheld[analysis.share(gap, verdict.reference)][analysis.share(gap, gap.cell)] = None
+    for against, shares in withheld.items():
         yield (
-            f"{validity} keeps {listed(map(analysis.share, withheld), len(withheld))}, against "
-            f"{analysis.share(verdict.reference)}. "
+            f"{validity} keeps {listed(shares, len(shares))}, against {against}. "
             "Those gaps compare different populations, so they get no star."
         )
     if values := dict.fromkeys(f"{g.axis or g.task}: {g.cell}" for g in _side_gaps(analysis) if g.withheld):

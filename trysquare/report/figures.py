@@ -57,6 +57,19 @@ def interval_text(gap: Gap, whole: bool = False) -> str:
     return " to ".join(difference(bound, gap.kind, whole) for bound in (gap.low, gap.high))
 
 
+def ruled_out(gap: Gap, low: float, high: float) -> str:
+    """Empty when nothing is. Rounded outwards, so that it never claims more than the bounds do."""
+    is_rate, sides = gap.kind == "rate", []
+    for word, bound, outwards in (("below", low, math.floor), ("above", high, math.ceil)):
+        if math.isfinite(bound):
+            value = 100 * bound if is_rate else bound
+            places = 0 if is_rate or not value else max(0, 2 - math.floor(math.log10(abs(value))))
+            value = outwards(round(value * 10**places, 9)) / 10**places
+            if not is_rate or abs(value) < 100:
+                sides.append(f"{word} {number(value, sign='+')}")
+    return f"a gap {' or '.join(sides)}{' pts' if is_rate else ''}" if sides else ""
+
+
 def mark(gap: Gap) -> str:
     return "*" if gap.established else "o"
 

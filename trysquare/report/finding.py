@@ -6,9 +6,9 @@ from trysquare.archive.records import Measures
 from trysquare.report import figures
 from trysquare.report.analysis import Analysis
 from trysquare.report.text import counted, listed, quoted
+from trysquare.stats.boundaries import FEWEST_RUNS, FEWEST_TASKS
 from trysquare.stats.gaps import Gap
 from trysquare.stats.levels import score
-from trysquare.stats.rule import FEWEST_RUNS, FEWEST_TASKS
 
 _SPELLED_OUT = 3
 _COSTS = {
@@ -62,7 +62,9 @@ def evidence(analysis: Analysis, gap: Gap) -> str:
     if gap.tasks:
         return f"{size}, over {counted(gap.tasks, 'task')}"
     measure = analysis.sample.metrics[analysis.verdict.criterion]
-    sides = [score(analysis.sample.kept, cell, measure) for cell in (gap.cell, analysis.verdict.reference)]
+    sides = [
+        score(analysis.behind(gap).kept, cell, measure) for cell in (gap.cell, analysis.verdict.reference)
+    ]
     places = figures.decimals(side.value for side in sides if side)
     return f"{' against '.join(figures.score_text(side, places) for side in sides)} ({size})"
 
@@ -82,7 +84,8 @@ def _on_criterion(analysis: Analysis) -> list[str]:
         return [f"No cell is compared on {criterion}: one side has no run that counts and was judged on it."]
     stars = sorted((gap for gap in compared if gap.established), key=lambda gap: -abs(gap.gap))
     if not stars:
-        return [f"No cell is shown to differ from {reference} on {criterion}.", _why_none(analysis)]
+        headline = f"No cell is shown to differ from {reference} on {criterion}."
+        return [headline, _why_none(analysis), *_ruled_out(analysis)]
 
     ways = Counter(direction(analysis, gap) for gap in stars).most_common()
     if len(stars) == 1:
@@ -101,7 +104,15 @@ def _on_criterion(analysis: Analysis) -> list[str]:
             sentences.append(f"Also {way}: {_cells(analysis, rest)}.")
     if open_cells := [quoted(gap.cell) for gap in compared if not gap.established]:
         sentences.append(f"Inconclusive, which is not the same as equal: {listed(open_cells, 4)}.")
-    return [headline, *sentences]
+    return [headline, *sentences, *_ruled_out(analysis)]
+
+
+def _ruled_out(analysis: Analysis) -> list[str]:
+    """With many cells, only the table says it."""
+    known = [(limit.gap.cell, text) for limit in analysis.limits if (text := figures.ruled_out(*limit))]
+    if len(known) > _SPELLED_OUT:
+        return []
+    return [f"For {quoted(cell)}, the runs rule out {text}." for cell, text in known]
 
 
 def _why_none(analysis: Analysis) -> str:

@@ -11,7 +11,7 @@ from trysquare.report.analysis import Analysis, require_runs
 from trysquare.report.finding import direction, evidence, lacking
 from trysquare.report.text import quoted
 from trysquare.spec.model import Experiment
-from trysquare.stats.gaps import contrast_gaps
+from trysquare.stats.frame import column
 from trysquare.stats.margin import worst_case
 
 
@@ -26,15 +26,15 @@ def decide(experiment: Experiment, measures: Measures, archive: Archive, cell: s
     _require_a_question(analysis, cell)
     verdict, sample = analysis.verdict, analysis.sample
     name, against = quoted(cell), f"than {quoted(verdict.reference)} on {verdict.criterion}"
-    found = contrast_gaps(sample, cell, [(verdict.reference, cell)], list(filter(None, [sample.criterion])))
+    found = [gap for gap in analysis.gaps if (gap.cell, gap.measure) == (cell, column(verdict.criterion))]
     if not (found and sample.criterion):
         return Decision(False, f"{name} cannot be compared: one side has no usable {verdict.criterion}.")
     [gap] = found
     if gap.withheld:
         return Decision(
             False,
-            f"{name} cannot be compared: the validity filter keeps {analysis.share(cell)}, "
-            f"against {analysis.share(verdict.reference)}.",
+            f"{name} cannot be compared: the validity filter keeps {analysis.share(gap, cell)}, "
+            f"against {analysis.share(gap, verdict.reference)}.",
         )
     if verdict.margin is None:
         way = direction(analysis, gap) if gap.established else "not shown to be better"

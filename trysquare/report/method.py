@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from trysquare.report import figures
+from trysquare.report import figures, stops
 from trysquare.report.analysis import Analysis
 from trysquare.report.text import counted, listed, quoted
 
@@ -27,7 +27,7 @@ def setup(analysis: Analysis) -> dict[str, str]:
         "criterion": verdict.criterion + (f" ({verdict.better} is better)" if verdict.better else ""),
         "validity": ", ".join(verdict.validity) or "every valid run counts",
         "agent": each(f"{c.agent} {c.version}".strip() for c in used),
-        "model": each(f"{inputs.provider}/{inputs.model}" for _, inputs in analysis.ran),
+        "model": each(f"{i.provider}/{i.model}" for i in (e.configuration.inputs for e in analysis.paid)),
         "commit": each(c.commit[:12] for c in used),
         "isolation": each(c.isolation for c in used),
         "concurrency": each(str(c.concurrency) for c in used),
@@ -35,6 +35,8 @@ def setup(analysis: Analysis) -> dict[str, str]:
         "draws": str(verdict.draws),
         "seed": str(verdict.seed),
     }
+    if experiment.looks:
+        facts["looks"] = ", ".join(map(str, experiment.looks))
     if experiment.overrides:
         facts["overrides"] = ", ".join(f"{name} = {value}" for name, value in experiment.overrides.items())
     if measures.judge_usage:
@@ -49,6 +51,8 @@ def legends(analysis: Analysis) -> dict[str, str]:
         f"A gap marked * is established: its 95% interval excludes {nothing} and a permutation test agrees. "
     )
     marks += "One marked o is inconclusive."
+    if analysis.experiment.looks:
+        marks += " Marks, intervals and p allow for the planned looks."
     paired = "Each gap is the mean of the tasks' own gaps; a cost is a ratio where no task's is zero. "
     flat = any(gap.low == gap.high for gap in analysis.gaps)
     narrow = " An interval with no width means that the runs were alike, not that the gap is exact." * flat
@@ -61,6 +65,9 @@ def legends(analysis: Analysis) -> dict[str, str]:
         "gaps": f"{paired if suite else ''}{marks}",
         "p": f"p allows for the {len(analysis.gaps)} gaps in the table (Holm) and changes no mark. "
         f"A star with p above 0.05 wants more {'tasks' if suite else 'repetitions'}.{narrow}",
+        "limits": f"What each inconclusive gap on {analysis.verdict.criterion} rules out, at 95%. These "
+        "bounds hold even when every run gave the same value, unlike the resampled interval.",
+        "looks": stops.legend(analysis),
         "factors": f"Each value against its axis's first ({baselines}), averaged over the other axes.",
         "task_gaps": "Each task as an experiment of its own: a star here says nothing about other tasks.",
         "tasks": " ".join(

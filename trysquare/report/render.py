@@ -7,7 +7,7 @@ import msgspec
 from trysquare.archive.files import write
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import FORMAT, Measures
-from trysquare.report import method, pictures, stamp, tables, why
+from trysquare.report import method, pictures, stamp, stops, tables, why
 from trysquare.report.analysis import Analysis
 from trysquare.report.caveats import caveats
 from trysquare.report.finding import finding
@@ -35,7 +35,10 @@ def render(
     links = _links(measures, archive, pages)
     found, weaknesses, setup = finding(analysis), caveats(analysis), method.setup(analysis)
     shown = (tables.scores, tables.costs, tables.gaps, tables.intervals, tables.factors, tables.tasks)
-    built = {table.__name__: table(analysis) for table in (*shown, tables.task_gaps, tables.endings)}
+    built = {
+        table.__name__: table(analysis) for table in (*shown, tables.task_gaps, tables.endings, tables.limits)
+    }
+    built["looks"] = stops.table(analysis)
     shared = {
         "title": experiment.title,
         "extent": method.extent(analysis),
@@ -70,6 +73,9 @@ def render(
         "caveats": weaknesses,
         **{part: getattr(analysis, part) for part in ("gaps", "factors", "task_gaps", "scores", "costs")},
         "task_scores": analysis.task_scores,
+        # JSON has no infinity: a side on which nothing is ruled out is written as null.
+        "limits": [{"cell": gap.cell, "low": low, "high": high} for gap, low, high in analysis.limits],
+        **stops.record(analysis),
         "setup": setup,
         "summary": [*_terminal_tables(analysis, built), *found, *(f"! {line}" for line in weaknesses)],
         "scoring": stamp.scoring(experiment, measures),
@@ -92,5 +98,6 @@ def _links(measures: Measures, archive: Archive, pages: bool) -> list[str | None
 def _terminal_tables(analysis: Analysis, built: dict[str, tables.Table]) -> list[str]:
     if built["gaps"]:
         caption = f"Gaps to {quoted(analysis.verdict.reference)} (* established, o inconclusive)"
-        return [caption, *built["gaps"].lines(), ""]
+        stopped = [*built["looks"].lines(), ""] if built["looks"] else []
+        return [caption, *built["gaps"].lines(), "", *stopped]
     return ["Scores", *built["scores"].lines(), ""] if built["scores"] else []

@@ -34,7 +34,7 @@ def inputs(experiment: Experiment, measures: Measures) -> Digest:
     e = experiment
     texts = (e.name, e.title, e.hypothesis, e.overrides, e.metrics, e.verdict)
     # Lists, because the order shows in the tables and a digest sorts keys.
-    design = (list(e.cells.values()), list(e.axes.items()), list(e.tasks))
+    design = (list(e.cells.values()), list(e.axes.items()), list(e.tasks), e.looks)
     return digest([_code(), texts, design, scoring(experiment, measures), measures])
 
 

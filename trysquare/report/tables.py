@@ -97,6 +97,14 @@ def intervals(analysis: Analysis) -> Table:
     return Table(["cell", "measure", "gap", "95% interval", "p"], rows, 2)
 
 
+def limits(analysis: Analysis) -> Table:
+    rows = [
+        [limit.gap.cell, figures.ruled_out(*limit) or "nothing yet", marked(analysis, limit.gap)]
+        for limit in analysis.limits
+    ]
+    return Table(["cell", "ruled out", "gap seen"], rows, 2)
+
+
 def tasks(analysis: Analysis) -> Table:
     found = {(score.task, score.cell): score for score in analysis.task_scores}
     places = figures.decimals(score.value for score in analysis.task_scores)

@@ -20,6 +20,14 @@ def check_looks(
         return ()
     if list(looks) != sorted(set(looks)) or looks[-1] != repetitions:
         raise reader.refuse(key, f"must rise, and end at the number of repetitions, {repetitions}.")
+    if len(looks) == 1:
+        return ()
+    if verdict.margin is not None:
+        raise reader.refuse(
+            key,
+            "would give up on a cell that equals the reference, just where [verdict] margin needs every run. "
+            "Remove one of the two.",
+        )
     if "" not in tasks:
         raise reader.refuse(
             key,
@@ -29,4 +37,4 @@ def check_looks(
         raise reader.refuse(
             key, "need the criterion during the launch, and a form comes after it. Remove them."
         )
-    return looks if len(looks) > 1 else ()
+    return looks

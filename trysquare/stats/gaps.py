@@ -9,6 +9,7 @@ import pandas as pd
 from msgspec import Struct
 from msgspec.structs import replace
 
+from trysquare.stats.boundaries import LEVEL
 from trysquare.stats.resample import Values
 from trysquare.stats.rule import Evidence, compare_pairs, compare_tasks, holm, without_noise
 from trysquare.stats.sample import KEPT, Measure, Population, Sample
@@ -33,6 +34,8 @@ class Gap(Struct, frozen=True, omit_defaults=True):
     """In a suite, how many tasks both sides have a value on."""
     task: str | None = None
     axis: str | None = None
+    repetitions: int | None = None
+    """With planned looks, the one at which the two sides are compared."""
 
     @property
     def null(self) -> float:
@@ -41,13 +44,13 @@ class Gap(Struct, frozen=True, omit_defaults=True):
 
 
 def gaps(sample: Sample) -> list[Gap]:
-    return _adjusted(_to_reference(sample))
+    return adjusted(_to_reference(sample))
 
 
 def task_gaps(sample: Sample) -> list[Gap]:
     """Each task as an experiment of its own."""
     own = [replace(gap, task=task) for task in sample.tasks for gap in _to_reference(sample.of_task(task))]
-    return _adjusted(own)
+    return adjusted(own)
 
 
 def factors(
@@ -68,10 +71,12 @@ def factors(
                 and (twin := frozenset({**grid[cell], axis: baseline}.items())) in cell_at
             ]
             found += [replace(gap, axis=axis) for gap in contrast_gaps(sample, value, contrast, measures)]
-    return _adjusted(found)
+    return adjusted(found)
 
 
-def contrast_gaps(sample: Sample, name: str, contrast: Contrast, measures: Sequence[Measure]) -> list[Gap]:
+def contrast_gaps(
+    sample: Sample, name: str, contrast: Contrast, measures: Sequence[Measure], level: float = LEVEL
+) -> list[Gap]:
     """One gap for each measure that both sides have values of, with `p` not yet adjusted."""
     if not contrast:
         return []
@@ -79,7 +84,7 @@ def contrast_gaps(sample: Sample, name: str, contrast: Contrast, measures: Seque
     found = []
     for measure in measures:
         ratio = _is_ratio(sample, measure)
-        if not (evidence := _evidence(sample, sample.kept, contrast, measure, ratio)):
+        if not (evidence := _evidence(sample, sample.kept, contrast, measure, ratio, level)):
             continue
         gap, low, high = map(math.exp, evidence[:3]) if ratio else evidence[:3]
         kind: Literal["rate", "median", "ratio"] = "ratio" if ratio else measure.kind
@@ -114,7 +119,12 @@ def _is_ratio(sample: Sample, measure: Measure) -> bool:
 
 
 def _evidence(
-    sample: Sample, runs: Population, contrast: Contrast, measure: Measure, ratio: bool = False
+    sample: Sample,
+    runs: Population,
+    contrast: Contrast,
+    measure: Measure,
+    ratio: bool = False,
+    level: float = LEVEL,
 ) -> Evidence | None:
     draws, seed = sample.verdict.draws, sample.verdict.seed
     if sample.tasks:
@@ -122,15 +132,16 @@ def _evidence(
         return compare_tasks(by_task, draws, seed) if len(by_task) else None
     pairs = [(runs.values(reference, measure), runs.values(cell, measure)) for reference, cell in contrast]
     pairs = [pair for pair in pairs if all(map(len, pair))]
-    return compare_pairs(pairs, measure.statistic, draws, seed) if pairs else None
+    return compare_pairs(pairs, measure.statistic, draws, seed, level) if pairs else None
 
 
 def _shares_differ(sample: Sample, contrast: Contrast) -> bool:
+    """At the plain level even at a planned look: a stricter one would withhold fewer stars."""
     if all(sample.kept.size(cell) == sample.valid.size(cell) for pair in contrast for cell in pair):
         return False
     parts = [contrast, *([pair] for pair in contrast)] if len(contrast) > 1 else [contrast]
     return any((e := _evidence(sample, sample.shares, part, KEPT)) and e.established for part in parts)
 
 
-def _adjusted(table: list[Gap]) -> list[Gap]:
+def adjusted(table: list[Gap]) -> list[Gap]:
     return [replace(gap, p=p) for gap, p in zip(table, holm([gap.p for gap in table]), strict=True)]

@@ -59,18 +59,30 @@ def rank_test(pairs: Sequence[Pair]) -> Tail:
 
 def worst_noise(mid_p: float, reference: int, cell: int) -> float:
     """How often noise gives a mid-p this small at these sizes, at the true rate where it is likeliest."""
+    marked, mid_ps, chances, binomial = _every_table(reference, cell)
+    return float((binomial @ np.bincount(marked, chances * (mid_ps <= mid_p + 1e-11))).max())
+
+
+@lru_cache(maxsize=16)
+def _every_table(reference: int, cell: int) -> tuple[NDArray[np.int64], Values, Values, Values]:
+    """Each result's number of marked runs, mid-p and chance given that number; and that number's law."""
     total = reference + cell
-    given_marked = []
+    mid_ps, chances = [], []
     for marked in range(total + 1):
         law = _count_law(total, marked, cell)
         _, level = np.unique(np.abs(np.arange(len(law)) * total - cell * marked), return_inverse=True)
         outermost_first = np.bincount(level, law)[::-1]
-        mid_ps = np.cumsum(outermost_first) - outermost_first / 2
-        given_marked.append(outermost_first[mid_ps <= mid_p + 1e-11].sum())
+        mid_ps.append(np.cumsum(outermost_first) - outermost_first / 2)
+        chances.append(outermost_first)
     counts, rates = np.arange(total + 1), np.linspace(0, 0.5, 201)[1:, None]
     log_ways = np.concatenate([[0], np.cumsum(np.log((total - counts[:-1]) / counts[1:]))])
     binomial = np.exp(log_ways + counts * np.log(rates) + (total - counts) * np.log1p(-rates))
-    return float((binomial @ np.array(given_marked)).max())
+    return (
+        np.repeat(counts, list(map(len, chances))),
+        np.concatenate(mid_ps),
+        np.concatenate(chances),
+        binomial,
+    )
 
 
 def sign_test(gaps: Values, draws: int, seed: int) -> Tail:

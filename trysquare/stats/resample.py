@@ -9,6 +9,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from trysquare.stats.boundaries import LEVEL
+
 Values = NDArray[np.float64]
 Statistic = Literal["mean", "median"]
 
@@ -29,9 +31,13 @@ def resample(samples: Sequence[Values], statistic: Statistic, draws: int, seed: 
     ]
 
 
-def bounds(drawn: Values) -> tuple[float, float]:
-    ordered, draws = np.sort(drawn), len(drawn)
-    return float(ordered[int(0.025 * draws)]), float(ordered[min(draws - 1, int(0.975 * draws))])
+def bounds(drawn: Values, level: float = LEVEL) -> tuple[float, float]:
+    ordered, (low, high) = np.sort(drawn), bound_ranks(len(drawn), level)
+    return float(ordered[low]), float(ordered[high])
+
+
+def bound_ranks(draws: int, level: float) -> tuple[int, int]:
+    return int(level / 2 * draws), min(draws - 1, int((1 - level / 2) * draws))
 
 
 def stream(seed: int) -> np.random.RandomState:
@@ -55,7 +61,7 @@ def _drawn(
     values = np.frombuffer(data)
     if values.min() == values.max():
         return np.full(draws, values[0])
-    picks, size = _picks(sizes, draws, seed)[position], len(values)
+    picks, size = indices(sizes, draws, seed)[position], len(values)
     drawn = np.empty(draws)
     levels, ranks = np.unique(values, return_inverse=True)
     codes = ranks.astype(np.int32)  # These sort several times faster than the values.
@@ -69,8 +75,8 @@ def _drawn(
     return drawn
 
 
-def _picks(sizes: tuple[int, ...], draws: int, seed: int) -> list[NDArray[Any]]:
-    """The indices, which depend on the sizes alone: one table of draws x size for each sample."""
+def indices(sizes: tuple[int, ...], draws: int, seed: int) -> list[NDArray[Any]]:
+    """The picks, which depend on the sizes alone: one table of draws x size for each sample."""
     key = (sizes, draws, seed)
     if tables := _last_picks.get(key):
         return tables

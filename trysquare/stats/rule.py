@@ -5,15 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trysquare.stats.boundaries import CEILING, FEWEST_TASKS, LEVEL
 from trysquare.stats.permutation import Pair, Tail, rank_test, sign_test, worst_noise
 from trysquare.stats.resample import Statistic, Values, bounds, point, resample
 
-LEVEL = 0.05
-CEILING = 0.06
-"""The most that noise may be starred. A mid-p alone allows 9.5%, at 2 runs against 5, and 7.5% on rates."""
-FEWEST_RUNS = 4
-FEWEST_TASKS = 6
-"""With five, all of them agree by chance 2 times in 32, which is above the ceiling."""
 _SMALL_TABLE = 400
 
 
@@ -26,28 +21,32 @@ class Evidence(NamedTuple):
     established: bool
 
 
-def compare(reference: Values, cell: Values, statistic: Statistic, draws: int, seed: int) -> Evidence:
+def compare(
+    reference: Values, cell: Values, statistic: Statistic, draws: int, seed: int, level: float = LEVEL
+) -> Evidence:
     """One cell against the reference. `mean` is for a rate, given as zeros and ones."""
-    return compare_pairs([(reference, cell)], statistic, draws, seed)
+    return compare_pairs([(reference, cell)], statistic, draws, seed, level)
 
 
-def compare_pairs(pairs: Sequence[Pair], statistic: Statistic, draws: int, seed: int) -> Evidence:
+def compare_pairs(
+    pairs: Sequence[Pair], statistic: Statistic, draws: int, seed: int, level: float = LEVEL
+) -> Evidence:
     """The mean gap of several pairs of cells, with runs resampled and relabelled within their own."""
     samples = [values for pair in pairs for values in pair]
     drawn = resample(samples, statistic, draws, seed)
     gaps = np.subtract(drawn[1::2], drawn[::2]).mean(axis=0)
     gap = sum(point(cell, statistic) - point(reference, statistic) for reference, cell in pairs) / len(pairs)
     tail = rank_test(pairs)
-    rejected = tail.mid_p < LEVEL and _under_ceiling(tail, pairs, statistic)
-    return _weigh(gap, gaps, max(abs(point(values, statistic)) for values in samples), tail, rejected)
+    scale = max(abs(point(values, statistic)) for values in samples)
+    return _weigh(gap, gaps, scale, tail, rejects(tail, pairs, statistic, level), level)
 
 
 def compare_tasks(gaps: Values, draws: int, seed: int) -> Evidence:
     """The mean of one gap per task, with the tasks resampled and their signs flipped."""
     [drawn] = resample([gaps], "mean", draws, seed)
     tail = sign_test(gaps, draws, seed)
-    rejected = len(gaps) >= FEWEST_TASKS and tail.mid_p < LEVEL and tail.p <= CEILING
-    return _weigh(float(gaps.mean()), drawn, float(np.abs(gaps).max()), tail, rejected)
+    rejected = len(gaps) >= FEWEST_TASKS and signs_reject(tail)
+    return _weigh(float(gaps.mean()), drawn, float(np.abs(gaps).max()), tail, rejected, LEVEL)
 
 
 def holm(chances: Sequence[float]) -> list[float]:
@@ -62,19 +61,27 @@ def without_noise(gaps: Values, scale: float | Values) -> Values:
     return np.where(np.abs(gaps) <= 1e-14 * scale, 0.0, gaps)
 
 
-def _under_ceiling(tail: Tail, pairs: Sequence[Pair], statistic: Statistic) -> bool:
-    if tail.mid_p <= CEILING / 2:  # The whole p is at most twice the mid-p.
+def rejects(tail: Tail, pairs: Sequence[Pair], statistic: Statistic, level: float) -> bool:
+    """The test's half of the rule. At a planned look the ceiling shrinks with the level."""
+    ceiling = CEILING * (level / LEVEL)
+    if tail.mid_p >= level:
+        return False
+    if tail.mid_p <= ceiling / 2:  # The whole p is at most twice the mid-p.
         return True
     sizes = [len(values) for values in pairs[0]]
     # The whole p always holds the ceiling, but on a small table of rates it would give up real gaps.
     if statistic == "mean" and len(pairs) == 1 and sum(sizes) <= _SMALL_TABLE:
-        return worst_noise(tail.mid_p, *sizes) <= CEILING
-    return tail.p <= CEILING
+        return worst_noise(tail.mid_p, *sizes) <= ceiling
+    return tail.p <= ceiling
 
 
-def _weigh(gap: float, drawn: Values, scale: float, tail: Tail, rejected: bool) -> Evidence:
+def signs_reject(tail: Tail) -> bool:
+    return tail.mid_p < LEVEL and tail.p <= CEILING
+
+
+def _weigh(gap: float, drawn: Values, scale: float, tail: Tail, rejected: bool, level: float) -> Evidence:
     drawn = without_noise(drawn, scale)
-    low, high = bounds(drawn)
+    low, high = bounds(drawn, level)
     own_p = min(1.0, 2 * min(float((drawn <= 0).mean()), float((drawn >= 0).mean())))
     established = rejected and (low > 0 or high < 0)
     gap = float(without_noise(np.array(gap), scale))

@@ -1,5 +1,6 @@
 """Which runs count, and what can be measured on them."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
@@ -67,6 +68,7 @@ class Sample:
     ) -> None:
         """`cells` and `metrics` give the order; whatever else the rows hold comes after them."""
         self.rows, self.verdict = rows, verdict
+        self._first: dict[int, Sample] = {}
         present = dict.fromkeys(row.cell for row in rows)
         self.cells = list(dict.fromkeys([*(cell for cell in cells if cell in present), *present]))
         self.tasks = list(dict.fromkeys(row.task for row in rows if row.task))
@@ -107,6 +109,18 @@ class Sample:
         found = [by_name[name] for name in ("cost", "in", "duration") if name in by_name]
         cells = [cell for cell in self.cells if self.kept.size(cell)]
         return next((m for m in found if all(len(self.kept.values(cell, m)) for cell in cells)), None)
+
+    def first(self, count: int) -> "Sample":
+        """Each cell's first runs, as a planned look saw them."""
+        if count not in self._first:
+            seen: Counter[str] = Counter()
+            rows = []
+            for row in self.rows:
+                seen[row.cell] += 1
+                if seen[row.cell] <= count:
+                    rows.append(row)
+            self._first[count] = Sample(rows, self.verdict, self.cells, self.metrics)
+        return self._first[count]
 
     def of_task(self, task: str) -> "Sample":
         """That task's runs as an experiment of their own."""

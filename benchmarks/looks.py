@@ -1,0 +1,116 @@
+"""Planned looks against a fixed design of 40 repetitions: `uv run python benchmarks/looks.py [TRIALS]`.
+
+Seeded, simulated runs go through the code that decides at a look, with the default 10,000 draws. A rate's
+decisions are kept by pair of scores, with many orders of the runs where the order can matter.
+Exits 1 when a target is missed.
+"""
+
+import sys
+from functools import cache
+
+import numpy as np
+
+from trysquare.spec.model import Verdict
+from trysquare.stats.boundaries import boundaries
+from trysquare.stats.looks import decide
+from trysquare.stats.rule import compare
+
+LOOKS, FIXED = (5, 10, 15, 20, 30, 40), (40,)
+VERDICT = Verdict("", "")
+ORDERS = 24
+RATES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
+
+
+def weigh(reference, cell, statistic, look):
+    return compare(reference, cell, statistic, VERDICT.draws, VERDICT.seed, look.level)
+
+
+@cache
+def ask_on_scores(look, reference, cell):
+    """The decision for each of ORDERS shuffles, which change the draws and so a p close to a boundary."""
+    chance = np.random.default_rng([reference, cell])
+
+    def once():
+        sides = (1.0 * (chance.permutation(look.repetitions) < score) for score in (reference, cell))
+        return weigh(*sides, "mean", look)
+
+    first = once()
+    close = any(abs(first.p - edge) < 0.08 * edge**0.5 for edge in (look.level, look.futile) if edge < 1)
+    return [decide(once() if close else first, look) or "" for _ in range(ORDERS)]
+
+
+def follow(reference, cell, looks):
+    """For each trial, one to a row: whether the cell ends with a star, and after how many runs."""
+    stars, ends = np.zeros(len(cell), bool), np.full(len(cell), looks[-1])
+    going_on = np.arange(len(cell))
+    for runs, look in boundaries(looks).items():
+        sides = reference[going_on, :runs], cell[going_on, :runs]
+        if cell.dtype == bool:
+            tables, which = np.unique(sides[0].sum(axis=1) * 100 + sides[1].sum(axis=1), return_inverse=True)
+            whys = np.array([ask_on_scores(look, *divmod(int(table), 100)) for table in tables], ndmin=2)
+            whys = whys[which, going_on % ORDERS]
+        else:
+            whys = np.array(
+                [decide(weigh(*pair, "median", look), look) or "" for pair in zip(*sides, strict=True)]
+            )
+        stars[going_on[whys == "established"]] = True
+        ends[going_on[whys != ""]] = runs
+        going_on = going_on[whys == ""]
+    return stars, ends
+
+
+def passes(trials, *rates):
+    return np.random.default_rng(1).random((len(rates), trials, 40)) < np.array(rates)[:, None, None]
+
+
+def saving(trials, *rates):
+    """The first rate is the reference's, which runs while any cell does."""
+    reference, *cells = passes(trials, *rates)
+    ends = np.array([follow(reference, cell, LOOKS)[1] for cell in cells])
+    return 40 * len(rates) / (ends.sum(axis=0) + ends.max(axis=0)).mean()
+
+
+def powers(reference, cell):
+    return [follow(reference, cell, looks)[0].mean() for looks in (FIXED, LOOKS)]
+
+
+def main(trials):
+    met = []
+
+    def show(name, figure, holds=None):
+        met.append(holds is None or holds)
+        print(f"{name:<58}{figure:<38}{'' if holds is None else 'ok' if holds else 'MISSED'}", flush=True)
+
+    noise = {rate: follow(*passes(trials, rate, rate), LOOKS)[0].mean() for rate in RATES}
+    worst = max(noise, key=noise.get)
+    show("false stars, worst rate of 2% to 98%", f"{noise[worst]:.1%} at {worst:.0%}", noise[worst] <= 0.05)
+    times = saving(trials, 0.95, 0.9, 0.7, 0.2, 0.05, 0.05)
+    show("fewer runs, 95% against 90, 70, 20, 5 and 5%", f"{times:.2f}x", times >= 2)
+    for rate in (0.5, 0.7, 0.8, 0.95):
+        times = saving(trials, *[rate] * 6)
+        show(f"fewer runs, six cells at {rate:.0%}", f"{times:.2f}x", times >= 1.5)
+    for rates in ((0.5, 0.7), (0.5, 0.8), (0.95, 0.9), (0.95, 0.7), (0.95, 0.2)):
+        fixed, looked = powers(*passes(trials, *rates))
+        name = "power, {:.0%} against {:.0%}".format(*rates)
+        show(name, f"{looked:.1%}, fixed {fixed:.1%}", fixed - looked <= 0.05)
+    # Swapping the sides, or passes with failures, gives the same power.
+    grid = [(low / 20, high / 20) for low in range(10) for high in range(low + 1, 21 - low)]
+    losses = {rates: np.subtract(*powers(*passes(trials, *rates))) for rates in grid}
+    for name, least in (("5% to 95%", 0.05), ("0% to 100%", 0)):
+        worst = max((rates for rates in losses if rates[0] >= least), key=losses.get)
+        figure = "{:.1f} points at {:.0%} against {:.0%}".format(100 * losses[worst], *worst)
+        show(f"power lost, worst pair of {name} by fives", figure)
+
+    reference, cell = np.random.default_rng(1).standard_normal((2, trials // 25, 40))
+    for name, shape in (("lognormal", np.exp), ("small counts", lambda values: np.exp(values + 1).round())):
+        share = follow(shape(reference), shape(cell), LOOKS)[0].mean()
+        show(f"false stars, a number: {name}", f"{share:.1%}", share <= 0.05)
+    for effect in (0.5, 0.75):
+        fixed, looked = powers(reference, cell + effect)
+        name = f"power, a normal number moved by {effect} deviations"
+        show(name, f"{looked:.1%}, fixed {fixed:.1%}", fixed - looked <= 0.05)
+    return not all(met)
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 50_000))

@@ -1,0 +1,73 @@
+"""The planned looks in a report: where each cell stopped, and why."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from trysquare.report.analysis import Analysis
+from trysquare.report.tables import Table
+from trysquare.report.text import listed, quoted
+from trysquare.stats.boundaries import boundaries
+
+_WHY = {"established": "its gap was established", "futile": "a gap was unlikely to be established"}
+
+
+def table(analysis: Analysis) -> Table:
+    compared = {gap.cell: gap.repetitions for gap in analysis.gaps}
+    rows = [
+        [cell, _why(analysis, cell), str(analysis.sample.valid.size(cell)), str(compared.get(cell, ""))]
+        for cell in (analysis.sample.cells if analysis.experiment.looks else ())
+    ]
+    return Table(["cell", "why it stopped", "runs", "compared on"], rows, 2)
+
+
+def legend(analysis: Analysis) -> str:
+    if not (looks := analysis.experiment.looks):
+        return ""
+    first, *_, last = boundaries(looks).values()
+    return (
+        f"Looks at {listed(map(str, looks), len(looks))} repetitions were declared before the first run, on "
+        f"{analysis.looked_on.criterion} against {quoted(analysis.looked_on.reference)}. A star takes a "
+        f"level of {first.level:.2g} at an early look and {last.level:.2g} at the last. "
+        "Each gap compares the same number of runs from both sides; scores and costs count every run."
+    )
+
+
+def caveats(analysis: Analysis) -> Iterator[str]:
+    experiment, stops = analysis.experiment, analysis.measures.stops
+    for stop in analysis.lapsed:
+        yield (
+            f"{quoted(stop.cell)} was stopped at {stop.repetitions} repetitions because {_WHY[stop.why]}. "
+            "With the present scores that no longer holds. The stop stands, and the gaps are today's."
+        )
+    if early := [quoted(s.cell) for s in stops if s.why == "established" and s not in analysis.lapsed]:
+        yield f"A gap that stops its cell early tends to look larger than it is: {listed(early, 4)}."
+    if experiment.looks and sum(len(values) > 1 for values in experiment.axes.values()) > 1:
+        yield "Factors are left out: the planned looks cover pairs of cells, not averages over several pairs."
+
+
+def record(analysis: Analysis) -> dict[str, Any]:
+    """For synthesis.json."""
+    if not (looks := analysis.experiment.looks):
+        return {}
+    return {
+        "looks": [look._asdict() for look in boundaries(looks).values()],
+        "stops": [
+            {"cell": s.cell, "repetitions": s.repetitions, "why": s.why, "holds": s not in analysis.lapsed}
+            for s in analysis.measures.stops
+        ],
+    }
+
+
+def _why(analysis: Analysis, cell: str) -> str:
+    rows = analysis.rows[cell]
+    for stop in analysis.measures.stops:
+        if stop.cell == cell:
+            lapsed = ", which no longer holds" if stop in analysis.lapsed else ""
+            return f"at {stop.repetitions}, {_WHY[stop.why]}{lapsed}"
+    if any(row.state != "valid" for row in rows):
+        return "not finished"
+    if cell == analysis.looked_on.reference:
+        return "the reference runs while any cell does"
+    if len(rows) >= analysis.experiment.repetitions:
+        return "it reached the last look"
+    return "no longer declared" if cell in analysis.measures.stale else "not recorded"

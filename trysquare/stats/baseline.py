@@ -1,0 +1,66 @@
+"""What planning knows before the runs: the design, and how the criterion behaves. No numpy."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean, variance
+from typing import NamedTuple
+
+from trysquare.archive.records import Row
+from trysquare.spec.model import Experiment, Verdict
+
+USUAL_LIKENESS = 0.5
+
+
+class Design(NamedTuple):
+    repetitions: int
+    tasks: int = 0
+    """0 for a single task, whose unit is the run."""
+    looks: tuple[int, ...] = ()
+    draws: int = 10_000
+
+    @classmethod
+    def of(cls, experiment: Experiment) -> "Design":
+        tasks = len(experiment.tasks) if experiment.is_suite else 0
+        return cls(experiment.repetitions, tasks, experiment.looks, experiment.verdict.draws)
+
+
+class Baseline(NamedTuple):
+    rate: float | None = None
+    """The reference's true rate. None for a number."""
+    spread: float = 1.0
+    """For a number, the standard deviation between runs of one task."""
+    likeness: float = USUAL_LIKENESS
+    """For a rate in a suite, the correlation between two runs of one task."""
+    share: float = 1.0
+    """Of the valid runs, those that pass the validity filter and are judged."""
+    runs: int = 0
+    """How many it was estimated from."""
+
+    def counted(self, repetitions: int) -> int:
+        return max(1, round(repetitions * self.share))
+
+    def allows(self, effect: float) -> bool:
+        return self.rate is None or -1e-9 <= self.rate + effect <= 1 + 1e-9
+
+
+def estimate(rows: Sequence[Row], verdict: Verdict) -> Baseline | None:
+    """From the reference's runs. None when they say nothing, as with a number that never varied."""
+    valid = [row for row in rows if row.cell == verdict.reference and row.state == "valid"]
+    by_task: dict[str | None, list[float]] = defaultdict(list)
+    for row in valid:
+        value = row.metrics.get(verdict.criterion)
+        if isinstance(value, int | float) and all(row.metrics.get(m) is True for m in verdict.validity):
+            by_task[row.task].append(value)
+    if not (values := [value for own in by_task.values() for value in own]):
+        return None
+    known = Baseline(share=len(values) / len(valid), runs=len(values))
+    repeated = [list(map(float, own)) for own in by_task.values() if len(own) > 1]
+    within = fmean(map(variance, repeated), [len(own) - 1 for own in repeated]) if repeated else None
+    if not all(isinstance(value, bool) for value in values):
+        return known._replace(spread=math.sqrt(within)) if within else None
+    # Half a run each way: 5/5 does not show that the reference never fails.
+    rate = (sum(values) + 0.5) / (len(values) + 1)
+    if within is not None and len(by_task) > 1 and len(set(values)) > 1:
+        known = known._replace(likeness=min(0.95, max(0.05, 1 - within / (rate * (1 - rate)))))
+    return known._replace(rate=rate)
