@@ -60,12 +60,12 @@ def _is_rendered(graph: Graph) -> bool:
 
 
 def _render(graph: Graph) -> None:
-    if graph.measures:
-        report.write(
-            graph.experiment,
-            graph.measures,
-            graph.archive,
-            reference=graph.request.reference,
-            pages=graph.request.pages,
-        )
-        graph.rendered = True
+    experiment, measures, archive, request = graph.experiment, graph.measures, graph.archive, graph.request
+    if not measures:
+        return
+    if not report.is_current(experiment, measures, archive):
+        archive.drop_reports()  # Whatever was made beside it is as old.
+        if request.reference:
+            report.write(experiment, measures, archive)
+    report.write(experiment, measures, archive, reference=request.reference, pages=request.pages)
+    graph.rendered = True

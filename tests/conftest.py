@@ -10,13 +10,15 @@ from trysquare.sandbox.base import rustup_home
 def pytest_addoption(parser):
     parser.addoption("--published", help="folder with the published 2x3 measures, for the parity test")
     parser.addoption("--require-tools", action="store_true", help="fail, not skip, when a program is missing")
-    parser.addoption("--all", action="store_true", help="also run the slow tests")
+    parser.addoption(
+        "--all", action="store_true", help="also run the slow tests, and those with real agent CLIs"
+    )
 
 
 def pytest_collection_modifyitems(config, items):
     for item in () if config.getoption("--all") or config.getoption("-m") else items:
-        if item.get_closest_marker("slow"):
-            item.add_marker(pytest.mark.skip(reason="slow: run with --all"))
+        if item.get_closest_marker("slow") or item.get_closest_marker("real_agents"):
+            item.add_marker(pytest.mark.skip(reason="slow, or needs agent CLIs: run with --all"))
 
 
 def pytest_configure(config):

@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from tests.support import ROOT, commit, need
+from tests.support import ROOT, commit, git, need
 from trysquare.cli import main
 
 
@@ -102,3 +102,30 @@ def test_the_wheel_holds_every_file_under_one_top_level_name(tmp_path):
         if ".dist-info/" not in name
     }
     assert names == {name if name.startswith("trysquare/") else f"trysquare/{name}" for name in sources}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_example_runs_from_an_installation_outside_the_checkout(lab, source):
+    need(shutil.which("uv"), "uv is not on PATH")
+    copy = lab.root / "copy"
+    names = git(
+        ROOT, "ls-files", "trysquare", "tasks", "examples", "pyproject.toml", "README.md"
+    ).splitlines()
+    commit(copy, {name: (ROOT / name).read_bytes() for name in names})
+    tools = {"UV_TOOL_DIR": str(lab.root / "tools"), "UV_TOOL_BIN_DIR": str(lab.root / "bin")}
+    env = os.environ | lab.env | tools | {"UV_PYTHON": sys.executable, "TMPDIR": str(lab.root)}
+
+    def run(*argv, cwd=lab.root):
+        done = subprocess.run(argv, cwd=cwd, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    if source == "wheel":
+        run("uv", "build", "--wheel", cwd=copy)
+    run("uv", "tool", "install", next(copy.glob("dist/*.whl"), f"git+file://{copy}"))
+    run(lab.root / "bin/trysquare", "init", "--example", "x")
+    assert "Report: " in run(lab.root / "bin/trysquare", "run", cwd=lab.root / "x")
+    assert "U measure:none_vague:0" in run(
+        lab.root / "bin/trysquare", "doit", "list", "--all", "-s", cwd=lab.root / "x"
+    )

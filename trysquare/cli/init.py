@@ -67,6 +67,11 @@ def _blank(folder: Path, repo: str | None) -> list[str]:
         "Write the request in prompt.md, and what you expect in hypothesis.md.",
         "In scenario.toml, set the agent, provider and model, and the cells to compare.",
         *([] if repo else ['Write score.py, or score without code: mode = "checks".']),
+        *(
+            [f"Optionally, make tasks from its history: trysquare tasks mine {shlex.quote(project.name)}"]
+            if repo
+            else []
+        ),
         "trysquare validate",
         "trysquare run --dry-run    (then without --dry-run, which spends tokens)",
     ]

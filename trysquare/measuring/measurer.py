@@ -132,6 +132,7 @@ class Measurer:
 def announce(launch: Launch, plan: Plan, judgements: int, reach: str) -> None:
     """`judgements` is how many calls to a judge the archived runs still need; `reach`, what can be found."""
     plan.check()
+    launch.check_image(plan)
     launch.screen.say("\n".join(wording.plan_lines(plan, reach)))
     if judgements:
         launch.screen.say(f"  judge      {wording.count(judgements, 'call')} to pay for, on archived runs")

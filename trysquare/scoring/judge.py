@@ -31,8 +31,7 @@ class Judges:
         return self._fingerprints.due(entry, ("judge",))
 
     def check(self, plan: Plan) -> int:
-        """Refuse an edited judge or image. Returns how many archived runs still wait for a judge."""
-        self._launch.check_image(plan)
+        """Refuse an edited judge. Returns how many archived runs still wait for a judge."""
         waiting = 0
         for entry in plan.kept.values():
             for validator in self.due(entry) if entry.run.task in plan.experiment.tasks else ():

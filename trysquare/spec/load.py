@@ -52,6 +52,8 @@ def load(
         )
     validators = load_validators(file, tasks.values(), reader)
 
+    looks = check_looks(protocol.looks, protocol.repetitions, tasks, validators, file.verdict, reader)
+
     name, hypothesis = file.scenario.name or path.stem, file.scenario.hypothesis
     etalon = tasks[""].etalon if "" in tasks else "suite"
     overrides = {"repetitions": repetitions, "concurrency": concurrency, "timeout": timeout}
@@ -65,7 +67,8 @@ def load(
         cells=cells.build(outlines, briefs),
         axes=cells.grid.axes,
         repetitions=count,
-        looks=check_looks(protocol.looks, count, tasks, validators, file.verdict, reader),
+        # The looks were planned for the scenario's own count. Any other, such as a pilot's, runs in full.
+        looks=looks if count == protocol.repetitions else (),
         validators=validators,
         verdict=load_verdict(file.verdict, reference, validators, defaults, reader),
         load=Load(
