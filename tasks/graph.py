@@ -9,13 +9,12 @@ from msgspec import Struct
 
 from trysquare.archive.names import slugs
 from trysquare.archive.records import Measures
-from trysquare.errors import explain
+from trysquare.errors import Interrupted, explain
 from trysquare.measuring.budget import Budget
 from trysquare.measuring.launch import Launch
 from trysquare.measuring.measurer import Measurer
 from trysquare.measuring.plan import Plan, Wishes
 from trysquare.measuring.recording import settle
-from trysquare.measuring.site import Interrupted
 from trysquare.measuring.spending import Spending
 from trysquare.spec.model import Run
 

@@ -12,7 +12,7 @@ def load(folder: "str | PathLike[str]") -> "DataFrame":
     """The runs of the matrix in `folder`, one line each, as its measures.json has them."""
     from pathlib import Path
 
-    from trysquare.report.locate import locate
+    from trysquare.archive.folder import Archive
     from trysquare.stats.frame import frame
 
-    return frame(locate(Path(folder)).read_rows())
+    return frame(Archive.named(Path(folder)).read_rows())

@@ -7,6 +7,14 @@ class Refusal(Exception):
     """Shown to the user as it is, without a traceback: where, what, and what to do."""
 
 
+class SetupFailed(Refusal):
+    """The scenario's `setup` did not succeed, so nothing can start from its tree."""
+
+
+class Interrupted(Exception):
+    """The launch was told to stop. What was under way has no answer, and none is recorded."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The sentence that follows an unknown name."""
     import difflib

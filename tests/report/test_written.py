@@ -180,7 +180,7 @@ def test_load_gives_a_line_for_each_run_with_unjudged_metrics_missing(tmp_path):
     assert (len(runs), runs["in"].sum()) == (13, 13_000)
     assert len(trysquare.load(tmp_path / "out")) == 13
     made.archive(tmp_path / "out" / "other", ROWS)
-    with pytest.raises(Refusal, match="Name one: one and other"):
+    with pytest.raises(Refusal, match="Name one: one, other"):
         trysquare.load(tmp_path / "out")
     with pytest.raises(Refusal, match=r"no measures\.json"):
         trysquare.load(tmp_path / "elsewhere")

@@ -9,7 +9,6 @@ from trysquare.errors import Refusal, suggestion
 if TYPE_CHECKING:
     from trysquare.agents.base import Agent
 
-DEFAULT = "pi"
 _REGISTRY = {
     "pi": "trysquare.agents.pi:Pi",
     "claude": "trysquare.agents.claude:Claude",

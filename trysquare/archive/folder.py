@@ -41,10 +41,25 @@ class Archive:
         return cls(out / experiment.folder_name)
 
     @classmethod
-    def around(cls, folder: Path) -> "Archive | None":
-        """The archive that `folder` is, or lies in."""
-        candidates = (cls(path) for path in (folder, *folder.resolve().parents[:3]))
-        return next((c for c in candidates if c.state_file.exists() or c.measures_file.exists()), None)
+    def at(cls, folder: Path) -> "Archive | None":
+        """The archive that `folder` is or lies in, or the only one that it holds."""
+        around = (cls(path) for path in (folder, *folder.resolve().parents[:3]))
+        if found := next((archive for archive in around if archive.measures_file.exists()), None):
+            return found
+        inside = sorted(path.parent for path in folder.glob("*/measures.json"))
+        if len(inside) > 1:
+            raise Refusal(
+                f"{folder} holds several archives. Name one: {', '.join(path.name for path in inside)}."
+            )
+        return cls(inside[0]) if inside else None
+
+    @classmethod
+    def named(cls, folder: Path) -> "Archive":
+        if archive := cls.at(folder.expanduser()):
+            return archive
+        raise Refusal(
+            f"{folder} is no archive: it has no measures.json. Check the path, or run the scenario first."
+        )
 
     def synthesis(self, suffix: str, reference: str | None = None) -> Path:
         """`reference` names the cell for a report beside the main one."""

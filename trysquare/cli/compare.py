@@ -17,8 +17,8 @@ def command(a: Path, b: Path) -> None:
     Example:
       trysquare compare out/scope_v1_scripted_dice_n10 out/scope_v1_scripted_dice_n20
     """
+    from trysquare.archive.folder import Archive
     from trysquare.measuring.screen import Screen
     from trysquare.report.compare import compare
-    from trysquare.report.locate import locate
 
-    Screen().say("\n".join(compare(locate(a), locate(b))))
+    Screen().say("\n".join(compare(Archive.named(a), Archive.named(b))))

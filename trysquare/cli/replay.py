@@ -33,11 +33,10 @@ def command(folder: Path, scenario: Path, rescore: bool, config: Path | None) ->
     from trysquare.spec.load import load
 
     experiment, folder = load(scenario, config), folder.resolve()
-    found = Archive.around(folder) or Archive.of(experiment, folder)
-    if not folder.is_dir() or not found.exists:
-        raise Refusal(
-            f"{folder} is not an archive with runs. Give the folder that holds state.json, or one within it."
-        )
+    own = Archive.of(experiment, folder)
+    found = own if own.exists else Archive.named(folder)
+    if not found.exists:
+        raise Refusal(f"{found.folder} holds measures without their runs, so there is no tree to rebuild.")
     if (count := re.search(r"_n(\d+)$", found.folder.name)) and int(count[1]) != experiment.repetitions:
         experiment = load(scenario, config, repetitions=int(count[1]))
     with Launch(experiment, found, Screen()) as launch:

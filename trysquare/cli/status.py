@@ -27,7 +27,7 @@ def command(where: Path, out: Path | None, repetitions: int | None, config: Path
     from trysquare.measuring.screen import Screen
     from trysquare.scoring.collect import collect, recorded_rows
 
-    if archive := Archive.around(where) if where.is_dir() else None:
+    if archive := Archive.at(where) if where.is_dir() else None:
         rows = recorded_rows(archive)
     else:
         experiment, archive = options.open_matrix(where, out, config, repetitions=repetitions)

@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from trysquare.archive.files import file_digest, write
 from trysquare.archive.records import Change, Ending, Transcript, Usage
+from trysquare.errors import SetupFailed
 from trysquare.measuring.call import Call
 from trysquare.measuring.masks import Masks
-from trysquare.measuring.site import SetupFailed, Site
+from trysquare.measuring.site import Site
 from trysquare.spec.cells import FEEDBACK_HEADING
 from trysquare.spec.model import Contents, Digest, Inputs, Load
 from trysquare.workspace.files import remove

@@ -11,10 +11,10 @@ from trysquare.cluster import parcels
 from trysquare.cluster.member import Member
 from trysquare.cluster.pool import Pool, Stopped
 from trysquare.cluster.session import Lost
-from trysquare.errors import Refusal
+from trysquare.errors import Interrupted, Refusal
 from trysquare.measuring.attempt import SENT, Order, Product, files_of, keep
 from trysquare.measuring.readiness import Needs
-from trysquare.measuring.site import Interrupted, Site
+from trysquare.measuring.site import Site
 from trysquare.measuring.worker import Delivery, Origin, Worker
 from trysquare.spec.config import address
 from trysquare.spec.model import Digest, Inputs, digest

@@ -6,7 +6,6 @@ import secrets
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -14,14 +13,13 @@ from msgspec.structs import replace
 
 from trysquare import sandbox
 from trysquare.agents import agent
-from trysquare.errors import Refusal
 from trysquare.measuring.images import image_digest
 from trysquare.measuring.once import Once
+from trysquare.measuring.preparing import make_template
 from trysquare.sandbox.base import INSIDE, Container, Job, Place
-from trysquare.sandbox.processes import Command, Outcome, Processes, output_tail, tail
-from trysquare.sandbox.programs import locate
+from trysquare.sandbox.processes import Command, Outcome, Processes, tail
 from trysquare.spec.config import address, is_url
-from trysquare.spec.model import Contents, Experiment, Inputs, Load, Machine, Program, digest
+from trysquare.spec.model import Contents, Experiment, Inputs, Load, Machine, digest
 from trysquare.workspace import cargo
 from trysquare.workspace.files import remove
 from trysquare.workspace.patch import Files, place
@@ -29,14 +27,6 @@ from trysquare.workspace.placed import placed_files
 from trysquare.workspace.source import Source, own_workdir, pin
 from trysquare.workspace.template import Template, check_out
 from trysquare.workspace.trees import Tree, Trees
-
-
-class Interrupted(Exception):
-    """The launch was told to stop. What was under way has no answer, and none is recorded."""
-
-
-class SetupFailed(Refusal):
-    pass
 
 
 class Site:
@@ -163,26 +153,9 @@ class Site:
 
     def template(self, inputs: Inputs, commit: str) -> Template:
         machine, container = self.machine, self.container(inputs)
-        parts = [
-            commit,
-            inputs.history,
-            inputs.setup,
-            container and container.image,
-            machine.isolation.backend,
-        ]
-        key = digest([*parts, machine.build.sccache])[:16]
-
-        def make() -> Template:
-            source = self.source(inputs.repo, inputs.etalon, commit)
-            if cargo.is_rust(source) and machine.build.sccache:
-                self._check_sccache(container)
-            prepare = partial(self._prepare, inputs, source, key)
-            needed = inputs.setup or cargo.is_rust(source)
-            return Template(
-                self.scratch / "templates" / key, source, inputs.history, prepare if needed else None
-            )
-
-        return self.once(key, make)
+        where = (container and container.image, machine.isolation.backend, machine.build.sccache)
+        key = digest([commit, inputs.history, inputs.setup, *where])[:16]
+        return self.once(key, lambda: make_template(self, inputs, commit, self.scratch / "templates" / key))
 
     def placed(self, inputs: Inputs, template: Template) -> Files:
         return placed_files(inputs, self.contents, template, agent(inputs.cli).rules_files)
@@ -192,7 +165,7 @@ class Site:
         """A private tree as the agent finds it, and what the cell put in it."""
         template = self.template(inputs, commit)
         placed = self.placed(inputs, template)
-        with self._trees.lend(template) as tree, self._equip(tree.path, inputs, template.source):
+        with self._trees.lend(template) as tree, self.equip(tree.path, inputs, template.source):
             place(tree.path, placed)
             yield tree, placed
 
@@ -204,32 +177,10 @@ class Site:
             return tail(spare / "logs/stdout") + tail(spare / "logs/stderr") if outcome.ok else ""
 
     @contextmanager
-    def _equip(self, tree: Path, inputs: Inputs, source: Source) -> Iterator[None]:
+    def equip(self, tree: Path, inputs: Inputs, source: Source) -> Iterator[None]:
+        """While it lasts, jobs in `tree` get the image and the build variables of these inputs."""
         self._equipped[tree] = inputs, source
         try:
             yield
         finally:
             del self._equipped[tree]
-
-    def _check_sccache(self, container: Container | None) -> None:
-        if problem := cargo.sccache_problem(self.said(["sccache", "--version"], container)):
-            raise Refusal(problem)
-
-    def _prepare(self, inputs: Inputs, source: Source, key: str, tree: Path) -> None:
-        with ExitStack() as stack:
-            if cargo.is_rust(source):
-                store = cargo.store(self.machine.build, address(self.machine, inputs.repo))
-                stack.enter_context(cargo.warming(tree, store if inputs.setup else None, key))
-            if inputs.setup:
-                stack.enter_context(self._equip(tree, inputs, source))
-                self._set_up(inputs.setup, tree)
-
-    def _set_up(self, setup: Program, tree: Path) -> None:
-        with self.spare() as spare:
-            argv, reads = locate(setup, self.contents, spare)
-            job = Job(argv, Place(tree, spare / "home"), self.named_variables, reads, trusted=True)
-            outcome = self.run(job, spare)
-            if outcome.how == "interrupted":
-                raise Interrupted
-            if not outcome.ok:
-                raise SetupFailed(f"setup {outcome}\n{output_tail(spare)}".strip())

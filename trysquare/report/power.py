@@ -10,7 +10,6 @@ from trysquare.archive.folder import Archive
 from trysquare.errors import Refusal
 from trysquare.measuring import wording
 from trysquare.report import figures
-from trysquare.report.locate import locate
 from trysquare.report.planning import ASSUMED_RATE, Pilot, hopeless, is_a_rate, pilot
 from trysquare.report.tables import Table
 from trysquare.report.text import counted, plain, quoted
@@ -70,7 +69,7 @@ def lines(experiment: Experiment, archive: Archive, given: Given) -> list[str]:
 def _pilot(experiment: Experiment, archive: Archive, given: Given) -> Pilot | None:
     if not given.pilot:
         return pilot(experiment, [archive, *archive.smaller_matrices()])
-    named, verdict = locate(given.pilot), experiment.verdict
+    named, verdict = Archive.named(given.pilot), experiment.verdict
     named.read_rows()  # Refuses a folder that is no archive.
     known = pilot(experiment, [named])
     if not (known and known.baseline) and given.rate is None and given.spread is None:

@@ -10,7 +10,8 @@ from trysquare.assay import Metric
 from trysquare.assay.globs import matches
 from trysquare.assay.script import payload
 from trysquare.assay.suite import Ran, Unstarted, suite
-from trysquare.measuring.site import Interrupted, Site
+from trysquare.errors import Interrupted
+from trysquare.measuring.site import Site
 from trysquare.sandbox.base import Job, Place
 from trysquare.sandbox.processes import tail
 from trysquare.scoring.answer import Answer, BadAnswer, read_answer

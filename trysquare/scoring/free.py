@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from trysquare.archive.entry import Entry
-from trysquare.errors import Refusal
+from trysquare.errors import Refusal, SetupFailed
 from trysquare.measuring.masks import Masks
 from trysquare.measuring.readiness import cannot_isolate
-from trysquare.measuring.site import SetupFailed, Site
+from trysquare.measuring.site import Site
 from trysquare.scoring.answer import Answer, BadAnswer
 from trysquare.scoring.checks import check
 from trysquare.scoring.script import run_script

@@ -5,13 +5,12 @@ from pathlib import Path
 
 from trysquare.archive.entry import Entry
 from trysquare.archive.records import Score, total
-from trysquare.errors import Refusal
+from trysquare.errors import Interrupted, Refusal
 from trysquare.measuring import wording
 from trysquare.measuring.call import Call
 from trysquare.measuring.launch import Launch
 from trysquare.measuring.plan import Plan
 from trysquare.measuring.readiness import judge_inputs
-from trysquare.measuring.site import Interrupted
 from trysquare.scoring.answer import BadAnswer, allowed_kinds, kind, read_answer
 from trysquare.scoring.fingerprints import Fingerprints
 from trysquare.spec.model import Validator, digest

@@ -7,7 +7,8 @@ from pathlib import Path
 from trysquare.archive.entry import Entry
 from trysquare.assay.commands import TREE
 from trysquare.assay.script import last_json
-from trysquare.measuring.site import Interrupted, Site
+from trysquare.errors import Interrupted
+from trysquare.measuring.site import Site
 from trysquare.sandbox.base import Job, Place, user_environment
 from trysquare.sandbox.processes import Command, output_tail, tail
 from trysquare.scoring.answer import Answer, BadAnswer, read_answer

@@ -12,9 +12,9 @@ from typing import Self, TypeVar
 from msgspec.structs import replace
 
 from trysquare import sandbox
-from trysquare.errors import Refusal
+from trysquare.errors import Interrupted, Refusal
 from trysquare.measuring.readiness import cannot_isolate
-from trysquare.measuring.site import Interrupted, Site
+from trysquare.measuring.site import Site
 from trysquare.spec.model import Contents, Load, Machine, digest
 from trysquare.workspace.files import remove
 from trysquare.workspace.source import own_workdir

@@ -9,7 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from trysquare.archive.records import Change
-from trysquare.measuring.site import SetupFailed, Site
+from trysquare.errors import SetupFailed
+from trysquare.measuring.site import Site
 from trysquare.scoring.checks import check
 from trysquare.scoring.subject import Subject
 from trysquare.spec.model import Inputs, Task
