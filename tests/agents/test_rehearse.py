@@ -107,3 +107,14 @@ def test_in_its_own_network_a_command_reaches_the_scripted_model_and_no_other_se
 def test_a_scenario_of_command_agents_cannot_be_rehearsed(lab):
     assert "cannot be rehearsed" in lab("rehearse", code=1)
     assert lab.launches == 0
+
+
+@pytest.mark.real_agents
+def test_a_level_that_pi_sends_inside_a_message_is_seen(stage):
+    stage.use("pi").scenario["agent"] = {
+        "provider": "anthropic",
+        "model": "claude-sonnet-5-6",
+        "thinking": "medium",
+    }
+    stage.scenario["variants"]["more"] = {"thinking": "high"}
+    assert "medium -> high" in stage("rehearse")

@@ -47,6 +47,7 @@ def test_init_with_a_repository_validates_at_once(lab):
     output = lab("validate", lab.root / "new")
     assert head in output
     assert "checks: delivered, tests" in output
+    assert "wrote them: provider, model, prompt, hypothesis" in output
     assert output.endswith("ok\n")
 
 

@@ -265,3 +265,11 @@ def test_replay_rebuilds_a_runs_tree(lab):
         "Be careful",
     )
     assert len(lab("replay", lab.archive).splitlines()) == 2
+
+
+def test_the_spend_is_estimated_cell_by_cell_from_a_pilot_that_other_commands_point_to(lab):
+    lab.agent("test -f AGENTS.md && cost=3 || cost=1", """echo '{"usage": {"input": 1, "cost": '$cost'}}'""")
+    lab("run")
+    lab.scenario["protocol"]["repetitions"] = 5
+    assert "about $15.00" in lab("run", "--only", "rule", "--dry-run")
+    assert "--repetitions 1" in lab("status", code=1)

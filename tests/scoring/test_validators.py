@@ -227,3 +227,17 @@ def test_globs(pattern, yes, no):
 
 def test_an_artefact_matches_any_one_component():
     assert (is_artefact("a/build/x.o", ["build"]), is_artefact("a/builder.py", ["build"])) == (True, False)
+
+
+def test_a_criterion_that_no_run_meets_is_pointed_out_with_its_reason(lab):
+    lab.scenario["task"]["test_command"] = "sh -c 'echo no module named pytset; exit 1'"
+    lab.scenario["validation"][0]["metrics"].append("tests")
+    lab.scenario["verdict"]["criterion"] = "tests"
+    line = next(line for line in lab("run").splitlines() if "false in every run" in line)
+    assert "pytset" in line
+
+
+def test_a_validator_on_assay_runs_under_our_interpreter_even_when_python_is_named(lab):
+    lab.validator("return {}", ["n"])
+    lab.scenario["validation"][1]["command"] = "python3 score.py --flag"
+    assert lab.load().validators[1].command == (sys.executable, str(lab.folder / "score.py"), "--flag")

@@ -72,6 +72,8 @@ def test_appended_rules_add_up(grid):
         (lambda s: s["verdict"].update(criterion="touched"), ["criterion", "true or false"]),
         (lambda s: s["task"].update(promt="x"), ["[task] has no key 'promt'", "'prompt'"]),
         (lambda s: s["task"].update(prompt="promt.md"), ["[task] prompt", "promt.md"]),
+        (lambda s: s["task"].update(prompt="rules/my rule.md"), ["[task] prompt", "cannot read"]),
+        (lambda s: s["agent"].update(command="sh agent.sh"), ["[agent] command", "./agent.sh"]),
         (lambda s: s["task"].pop("prompt"), ["no prompt"]),
         (lambda s: s["task"].update(test_command="make && make test"), ["`&&`", "sh -c"]),
         (lambda s: s["task"].update(test_command="make>log"), ["`>`"]),
@@ -108,7 +110,9 @@ def test_an_operator_inside_quotes_is_an_ordinary_argument(lab):
 
 
 @pytest.mark.parametrize(
-    "prompt", ["fix src/a.py", "- first item", "@team look", "Fix.", "x" * 300_000], ids=len
+    "prompt",
+    ["fix src/a.py", "- first item", "@team look", "Fix.", "Update the docs/intro.md", "x" * 300_000],
+    ids=len,
 )
 def test_a_prompt_that_names_no_file_is_text(lab, prompt):
     lab.scenario["task"]["prompt"] = prompt

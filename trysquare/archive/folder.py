@@ -119,10 +119,23 @@ class Archive:
 
     def smaller_matrices(self) -> list["Archive"]:
         """The same experiment at fewer repetitions, largest first."""
-        stem, _, count = self.folder.name.rpartition("_n")
+        own = self.folder.name.rpartition("_n")[2]
+        return [archive for count, archive in self._siblings() if own.isdecimal() and count < int(own)]
+
+    def _siblings(self) -> list[tuple[int, "Archive"]]:
+        stem = self.folder.name.rpartition("_n")[0]
         names = (Path(path).name.rpartition("_n") for path in subfolders(str(self.folder.parent)))
-        counts = [int(n) for other, _, n in names if other == stem and n.isdecimal() and int(n) < int(count)]
-        return [Archive(self.folder.with_name(f"{stem}_n{n}")) for n in sorted(counts, reverse=True)]
+        counts = sorted((int(n) for other, _, n in names if other == stem and n.isdecimal()), reverse=True)
+        return [(count, Archive(self.folder.with_name(f"{stem}_n{count}"))) for count in counts]
+
+    def nothing_measured(self) -> Refusal:
+        counts = [str(count) for count, archive in self._siblings() if archive.folder != self.folder]
+        advice = (
+            f"For another of its matrices, add --repetitions {' or '.join(counts)}."
+            if counts
+            else "Run the scenario, or check -o."
+        )
+        return Refusal(f"Nothing has been measured in {self.folder}. {advice}")
 
     def keep_inputs(self, inputs: Inputs, contents: Contents) -> None:
         """Archive the files behind the digests, so that a run can be rebuilt without its scenario."""

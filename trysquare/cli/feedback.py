@@ -33,7 +33,7 @@ def command(scenario: Path, out: Path | None, repetitions: int | None, config: P
         (e for e in archive.entries.values() if e.result), key=lambda e: (e.run.task, e.run.repetition)
     )
     if not entries:
-        raise Refusal(f"Nothing has been measured in {archive.folder}. Run the scenario, or check -o.")
+        raise archive.nothing_measured()
     say = Screen().say
     for cell in dict.fromkeys([*experiment.cells, *(entry.run.cell for entry in entries)]):
         said = [(entry.run, entry.transcript().feedback) for entry in entries if entry.run.cell == cell]

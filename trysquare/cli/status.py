@@ -4,7 +4,6 @@ from pathlib import Path
 import click
 
 from trysquare.cli import options
-from trysquare.errors import Refusal
 
 _COLUMNS = ("valid", "running", "unscored", "validator_failed", "empty", "missing")
 
@@ -32,7 +31,7 @@ def command(where: Path, out: Path | None, repetitions: int | None, config: Path
     else:
         experiment, archive = options.open_matrix(where, out, config, repetitions=repetitions)
         if not archive.exists and not archive.measures_only:
-            raise Refusal(f"Nothing has been measured in {archive.folder}. Run the scenario, or check -o.")
+            raise archive.nothing_measured()
         rows = collect(experiment, archive).rows
     running, entries = archive.is_locked(), archive.entries
     in_flight = {key for key, e in entries.items() if running and not e.result and e.failures[-1].scratch}

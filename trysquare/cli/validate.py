@@ -40,7 +40,11 @@ def command(scenario: Path, ping: bool, config: Path | None) -> None:
         say(f"  cluster    {cluster.address}, whose workers `trysquare doctor` and `run` check")
     here = ping or not cluster
     problems = list(readiness.machine_problems(experiment, site.sandbox, experiment.cells)) if here else []
-    for line in (*wording.blindness(experiment), *(f"! {problem}" for problem in problems)):
+    for line in (
+        *wording.blindness(experiment),
+        *wording.oversights(experiment),
+        *(f"! {problem}" for problem in problems),
+    ):
         say(line)
     if ping:
         from trysquare.measuring.ping import ping_all

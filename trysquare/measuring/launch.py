@@ -58,10 +58,7 @@ class Launch:
 
     def take_existing(self) -> None:
         if not self.archive.exists:
-            raise Refusal(
-                f"Nothing has been measured in {self.archive.folder}. "
-                "Run the scenario first, or point to its matrix with -o and --repetitions."
-            )
+            raise self.archive.nothing_measured()
         self.take()
 
     def problems(self, cells: Collection[str]) -> list[str]:

@@ -3,13 +3,15 @@
 import math
 import os
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from trysquare.archive.records import RESULTS, Attempt, Result, Stop, Usage
 from trysquare.measuring.plan import Plan
 from trysquare.spec.model import Experiment, Run
+
+_PLACEHOLDERS = ("your-provider", "your-model", "Replace this with ")
 
 
 def count(number: int, noun: str) -> str:
@@ -72,6 +74,22 @@ def blindness(experiment: Experiment) -> Iterator[str]:
             yield f"  the judge {validator.name!r} is blind: it reads {', '.join(validator.judge.pieces)}"
 
 
+def oversights(experiment: Experiment) -> Iterator[str]:
+    """What is allowed, but seldom meant."""
+    if "hidden_tests" not in experiment.metrics and any(t.judging.hidden for t in experiment.tasks.values()):
+        yield '! No run will be scored on the hidden tests. Add "hidden_tests" to the checks\' metrics.'
+    for inputs in list(experiment.cells[experiment.verdict.reference].inputs.values())[:1]:
+        prompt = experiment.contents.text(inputs.prompt)
+        values = {
+            "provider": inputs.provider,
+            "model": inputs.model,
+            "prompt": prompt,
+            "hypothesis": experiment.hypothesis,
+        }
+        if left := [key for key, value in values.items() if value.startswith(_PLACEHOLDERS)]:
+            yield f"! Still as `trysquare init` wrote them: {', '.join(left)}."
+
+
 def plan_lines(plan: Plan, reach: str) -> Iterator[str]:
     experiment, load, pending = plan.experiment, plan.experiment.load, len(plan.pending)
     yield experiment.title
@@ -92,6 +110,7 @@ def plan_lines(plan: Plan, reach: str) -> Iterator[str]:
         note = ": no sandbox, so agents can reach your files" if backend == "none" else ""
         yield f"  isolation  {backend}{note}"
     yield from blindness(experiment)
+    yield from oversights(experiment)
     for key, value in experiment.overrides.items():
         yield f"! OVERRIDE: {key} = {value}, from the command line"
     yield from _differences(plan)
@@ -110,14 +129,21 @@ def known_usage(plan: Plan) -> list[tuple[Run, Usage]]:
 def _spend(plan: Plan) -> str:
     from statistics import median
 
-    usages, runs = [usage for _, usage in known_usage(plan)], len(plan.pending)
-    judges = ", and the judge's calls" if any(v.judge for v in plan.experiment.validators) else ""
+    usages, runs = known_usage(plan), len(plan.pending)
     if not usages:
         return "unknown: no archived run to estimate from"
-    if any(costs := [usage.cost for usage in usages if usage.cost is not None]):
-        return f"about ${median(costs) * runs:,.2f} (median ${median(costs):.4g} a run x {runs:,}){judges}"
-    tokens = median(usage.tokens for usage in usages)
-    return f"about {tokens * runs:,.0f} tokens (median {tokens:,.0f} x {runs:,}; no price reported){judges}"
+    priced = any(usage.cost for _, usage in usages)
+    amounts: dict[str, list[float]] = defaultdict(list)
+    for run, usage in usages:
+        if (amount := usage.cost if priced else usage.tokens) is not None:
+            amounts[run.cell].append(amount)
+    # Cell by cell, since one may cost many times another. A new one is taken to be like the rest.
+    medians = {cell: median(own) for cell, own in amounts.items()}
+    overall = median(amount for own in amounts.values() for amount in own)
+    total = sum(medians.get(run.cell, overall) for run in plan.pending)
+    sum_ = f"${total:,.2f}" if priced else f"{total:,.0f} tokens (no price is reported)"
+    judges = ", and the judge's calls" if any(v.judge for v in plan.experiment.validators) else ""
+    return f"about {sum_} for {count(runs, 'run')}, at each cell's median so far{judges}"
 
 
 def _names(names: Iterable[str]) -> str:

@@ -69,7 +69,7 @@ def _same_level(take: Take, ours: Received, reference: Take, theirs: Received) -
 
     comparable = (take.inputs.cli, ours.model) == (reference.inputs.cli, theirs.model)
     differ = take.inputs.thinking != reference.inputs.thinking
-    return comparable and differ and settings(ours) == settings(theirs)
+    return comparable and differ and ours.thinking == theirs.thinking and settings(ours) == settings(theirs)
 
 
 def _flat(text: str) -> str:

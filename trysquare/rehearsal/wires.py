@@ -52,7 +52,9 @@ def _stream_chat(reply: Reply, model: str, key: str) -> Iterator[Json | str]:
 def _read_messages(body: Json) -> Received:
     messages = body["messages"]
     parts = [part for item in messages if isinstance(item["content"], list) for part in item["content"]]
-    effort = (body.get("output_config") or {}).get("effort")
+    # A message may set the effort anew, and the last word holds.
+    efforts = [(part.get("output_config") or {}).get("effort") for part in (body, *messages)]
+    effort = next(filter(None, reversed(efforts)), None)
     return Received(
         model=body["model"],
         thinking=effort or str((body.get("thinking") or {}).get("budget_tokens", "")),

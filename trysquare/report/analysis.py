@@ -35,7 +35,7 @@ class Limit(NamedTuple):
 
 def require_runs(measures: Measures, archive: Archive) -> None:
     if not any(row.attempts for row in measures.rows):
-        raise Refusal(f"Nothing has been measured in {archive.folder}. Run the scenario, or check -o.")
+        raise archive.nothing_measured()
 
 
 class Analysis:

@@ -14,8 +14,26 @@ from trysquare.stats.gaps import Gap
 
 def caveats(analysis: Analysis) -> list[str]:
     return [
-        line for part in (stops.caveats, _populations, _stars, _endings, _archive) for line in part(analysis)
+        line
+        for part in (stops.caveats, _no_spread, _populations, _stars, _endings, _archive)
+        for line in part(analysis)
     ]
+
+
+def _no_spread(analysis: Analysis) -> Iterator[str]:
+    """A test runner that cannot start looks like this, and so do tests that pass untouched."""
+    name = analysis.verdict.criterion
+    rows = [
+        row
+        for row in analysis.measures.rows
+        if row.state == "valid" and isinstance(row.metrics.get(name), bool)
+    ]
+    if analysis.measures.complete and len(values := {row.metrics[name] for row in rows}) == 1:
+        reasons = Counter(
+            str(row.reasons[name]).strip().rpartition("\n")[2] for row in rows if name in row.reasons
+        )
+        why = f" Commonest reason: {quoted(reasons.most_common(1)[0][0][:200])}." if reasons else ""
+        yield f"{name} is {str(values.pop()).lower()} in every run, so it cannot tell the cells apart.{why}"
 
 
 def _populations(analysis: Analysis) -> Iterator[str]:

@@ -74,8 +74,8 @@ def hopeless(design: Design) -> str:
 def _gaps(design: Design, baseline: Baseline) -> str:
     up, down = (smallest_gap(design, baseline, sign) for sign in (1, -1))
     if baseline.rate is None:
-        return f"±{float(f'{up:.2g}'):,g}" if up else "none"
+        return f"±{float(f'{up:.2g}'):,g}" if up else "no gap is large enough"
     sizes = " or ".join(f"{100 * gap:+.0f}" for gap in (up, down) if gap)
-    text = f"{sizes} pts" if sizes else "none"
+    text = f"{sizes} pts" if sizes else "no gap is large enough"
     text += "" if bool(up) == bool(down) else f" (no {'fall' if up else 'rise'} is large enough)"
     return f"{text} on a reference at {baseline.rate:.0%}"

@@ -1,6 +1,7 @@
 """Turning a scenario's command back into something to execute."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -24,6 +25,6 @@ def locate(program: Program, contents: Contents, spare: Path) -> tuple[list[str]
         path.write_bytes(data)
         path.chmod(0o755)
     # A Python file that cannot run by itself gets our own interpreter.
-    runs_itself = os.access(path, os.X_OK) and data.startswith(b"#!")
+    runs_itself = os.access(path, os.X_OK) and re.match(rb"#![^\r\n]+\n", data)
     interpreter = [sys.executable] if path.suffix == ".py" and not runs_itself else []
     return [*interpreter, str(path), *program.words[1:]], sorted({path, *needs([path])})

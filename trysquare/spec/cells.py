@@ -30,7 +30,7 @@ class Cells:
         # These describe the [agent] table's own program, so a cell with another `cli` does not inherit them.
         self._program: Changes = {"usage": agent.usage}
         if agent.command is not None:
-            self._program["command"] = reader.program(agent.command, "[agent] command")
+            self._program["command"] = reader.agent_program(agent.command, "[agent] command")
         self.grid = Grid(file, Deltas(file.presets, self._bricks, reader), reader)
 
     def build(self, outlines: list[Outline], briefs: dict[str, Brief]) -> dict[str, Cell]:

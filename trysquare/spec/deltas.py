@@ -67,9 +67,9 @@ class Deltas:
         for key in _TEXTS:
             if own.get(key, False) is not False:
                 own[key] = reader.text(own[key], f"{where} {key}")
-        for key in ("command", "setup"):
+        for key, read in (("command", reader.agent_program), ("setup", reader.program)):
             if key in own:
-                own[key] = reader.program(own[key], f"{where} {key}")
+                own[key] = read(own[key], f"{where} {key}")
         for key in own.keys() & {"context_append", "description"}:
             own[key] = (own[key],)
         for name in delta.harness:

@@ -11,6 +11,7 @@ from trysquare.spec.strict import Table, read_bytes, read_text
 
 _LOOKS_LIKE_A_FILE = re.compile(r"\S*[/\\]\S*|\S+\.[A-Za-z]\w{0,7}")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+_INTERPRETER = re.compile(r"python[\d.]*|sh|bash|node|ruby|perl")
 _OPERATOR = re.compile(r"&&|\|\||[<>]+|[|;&`]|\$\(")
 
 
@@ -53,12 +54,19 @@ class Reader:
         if isinstance(value, str):
             name = value.strip()
             is_file = os.path.isfile(self.path(name))  # noqa: PTH113 - Path.is_file raises on a long text
-            return self.file_text(name, key) if is_file or _LOOKS_LIKE_A_FILE.fullmatch(name) else value
+            return self.file_text(name, key) if is_file or self._is_meant_as_a_file(name) else value
         if value.file is not None and value.text is None:
             return self.file_text(value.file, key)
         if value.text is not None and value.file is None:
             return value.text
         raise self.refuse(key, "needs exactly one of `file` and `text`.")
+
+    def _is_meant_as_a_file(self, name: str) -> bool:
+        """`rules/my rule.md` is, and `fix src/a.py` is not."""
+        if _LOOKS_LIKE_A_FILE.fullmatch(name):
+            return True
+        document = re.fullmatch(r"(.{1,200})/[^/\n]{1,100}\.(md|txt)", name)
+        return bool(document and (" " not in document[1] or os.path.isdir(self.path(document[1]))))  # noqa: PTH112
 
     def words(self, command: str, key: str) -> Words:
         try:
@@ -105,6 +113,17 @@ class Reader:
         if path := self.script(first, key):
             return Program((f"program{path.suffix}", *arguments), self.add_file(path, key))
         return Program((first, *arguments))
+
+    def agent_program(self, command: str, key: str) -> Program:
+        """It starts in the tree, where a script that lies beside the scenario is not to be found."""
+        first, script, *_ = (*self.words(command, key), "")
+        if _INTERPRETER.fullmatch(first) and script[:1] not in "/-" and os.path.isfile(self.path(script)):  # noqa: PTH113
+            raise self.refuse(
+                key,
+                f"would look for {script} in the repository's tree. Start the command with the script "
+                f"itself, which then also counts as an input: ./{script.removeprefix('./')}",
+            )
+        return self.program(command, key)
 
     def placed_files(self, files: dict[str, str], key: str) -> tuple[dict[str, Digest], tuple[str, ...]]:
         """A `{ "destination" = "source" }` table: contents by path in the tree, and the executable paths."""

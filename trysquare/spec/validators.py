@@ -93,6 +93,9 @@ def _script(name: str, table: ValidationTable, reader: Reader, where: str) -> Va
 
 def _resolve(words: Words, reader: Reader, key: str) -> tuple[Words, Digest, set[Path]]:
     first, *arguments = words
+    # Only our own interpreter is sure to have trysquare.assay.
+    if re.fullmatch(r"python[\d.]*", first) and arguments and _imports_assay(reader.path(arguments[0])):
+        first, *arguments = arguments
     if ("/" in first or first.endswith((".py", ".sh"))) and not reader.path(first).exists():
         raise reader.refuse(
             key, f'names {first}, which does not exist. Write it, or score without code: mode = "checks".'
@@ -110,6 +113,10 @@ def _resolve(words: Words, reader: Reader, key: str) -> tuple[Words, Digest, set
     )
     own = closure([script, *files] if script else files)
     return (*start, *arguments), digest([fingerprint(own), None if script else first, arguments]), own
+
+
+def _imports_assay(path: Path) -> bool:
+    return path.suffix == ".py" and path.is_file() and b"trysquare" in path.read_bytes()
 
 
 def _judge(name: str, table: ValidationTable, agent: AgentTable, reader: Reader, where: str) -> Validator:

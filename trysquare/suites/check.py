@@ -7,7 +7,7 @@ from textwrap import indent
 from trysquare.errors import Refusal, suggestion
 from trysquare.measuring import readiness
 from trysquare.measuring.screen import Screen
-from trysquare.measuring.wording import count
+from trysquare.measuring.wording import count, oversights
 from trysquare.scoring.answer import BadAnswer
 from trysquare.spec.model import Experiment, Inputs, Task, digest
 from trysquare.suites.bench import Bench
@@ -59,14 +59,18 @@ def check_tasks(experiment: Experiment, only: Sequence[str], repeats: int, scree
             if finding:
                 bad.setdefault(finding.flaw, []).append(_name(task))
         screen.stop_bar()
-    good = len(tasks) - sum(map(len, bad.values()))
-    screen.say(f"\n{good} of {count(len(tasks), 'task')} sound.")
+    flawed = {name for names in bad.values() for name in names}
+    unsolved = sum(not task.solution and _name(task) not in flawed for task in tasks)
+    screen.say(f"\n{len(tasks) - len(flawed) - unsolved} of {count(len(tasks), 'task')} sound.")
     for flaw, names in bad.items():
         screen.say(f"  {flaw}: {', '.join(names)}. Remove the task, or {_FIXES[flaw]}.")
-    if unsolved := sum(not task.solution for task in tasks):
-        screen.say(f"! With no `solution`, nothing shows that {count(unsolved, 'task')} can be solved.")
-    if "hidden_tests" not in built_in and any(task.judging.hidden for task in tasks):
-        screen.say('! No run will be scored on the hidden tests. Add "hidden_tests" to the checks\' metrics.')
+    if unsolved:
+        screen.say(
+            f"! With no `solution`, nothing shows that {count(unsolved, 'task')} can be solved: "
+            "tests that cannot run at all fail untouched too."
+        )
+    for line in oversights(experiment):
+        screen.say(line)
     return not bad
 
 

@@ -179,6 +179,8 @@ class Miner:
         self._screen.say(
             f"--  {draft.id}  {subject}: {finding.flaw}" if finding else f"ok  {draft.id}  {subject}"
         )
+        if finding and finding.flaw in _BROKEN:
+            self._screen.say(indent("\n".join(finding.detail.splitlines()[-2:]), "      "))
         self._screen.advance()
 
     def _explain(self, kept: int) -> None:

@@ -99,9 +99,12 @@ def no_such_etalon(name: str, etalon: str, refs: list[str]) -> Refusal:
             f"The etalon {etalon!r} is a branch of {name!r}, and a branch moves. "
             f"Pin it (git tag my-etalon {etalon}), or give the commit's 40 hex digits."
         )
-    if re.fullmatch(r"[0-9a-fA-F]{7,40}", etalon):
+    if re.fullmatch(r"[0-9a-fA-F]{7,39}", etalon):
         return Refusal(
-            f"The repository {name!r} has no commit {etalon}. An etalon is a tag, or all 40 hex digits."
+            f"The etalon {etalon} is no tag of {name!r}. For a commit, give all 40 digits: "
+            f"git rev-parse {etalon}"
         )
+    if is_commit(etalon):
+        return Refusal(f"The repository {name!r} has no commit {etalon}. Check it, or fetch it there.")
     hint = suggestion(etalon, tags) if tags else f"Create it: git tag {etalon}"
     return Refusal(f"The repository {name!r} has no tag {etalon!r} for the etalon. {hint}")
