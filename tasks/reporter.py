@@ -61,7 +61,7 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
         for fault in launch.faults:
             launch.screen.complain(fault)
         if launch.signal:
-            launch.screen.complain("Interrupted. Finished runs are kept; the same command resumes.")
+            launch.screen.complain("Interrupted. Finished runs are kept; `trysquare run` resumes.")
             raise SystemExit(128 + launch.signal)
         if launch.faults or not done:
             raise SystemExit(1)
@@ -69,6 +69,8 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
     def _conclude(self) -> bool:
         """Whether all that was asked for is there."""
         graph, screen = self._graph, self._launch.screen
+        if graph.launched and not self._launch.stopping:
+            graph.archive.overwriting.unlink(missing_ok=True)
         if self._launch.dirty:
             save_measures(graph)
         waiting = self._explain_held()

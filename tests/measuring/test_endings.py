@@ -135,3 +135,16 @@ def test_a_secret_that_is_also_a_word_of_the_records_spoils_none(lab):
     lab.config["isolation"]["env"] = ["A_KEY", "B_KEY"]
     lab("run")
     assert lab.row()["metrics"]["delivered"] is True
+
+
+def test_what_a_failed_setup_prints_is_masked(lab):
+    lab.env["NPM_TOKEN"] = "npm-secret-123"
+    lab.scenario["task"]["setup"] = "sh -c 'echo token $NPM_TOKEN; exit 1'"
+    lab("run", code=1)
+    assert "token [masked NPM_TOKEN]" in lab.row()["detail"]
+
+
+def test_a_usage_figure_that_is_not_understood_is_named(lab):
+    lab.agent("", """echo '{"usage": {"input": 1, "cache_read": 90, "reasoning": 5}}'""")
+    assert "not counted in its usage: reasoning" in lab("run")
+    assert lab.row()["usage"]["cacheRead"] == 90

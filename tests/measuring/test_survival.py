@@ -132,3 +132,18 @@ def test_an_agent_edited_during_a_launch_does_not_mix_into_it(lab):
     lab("run")
     assert all("+first" in (path.parent / "diff.patch").read_text() for path in results(lab))
     assert len(results(lab)) == 4
+
+
+def test_an_interrupted_overwrite_is_not_started_over_by_typing_it_again(lab):
+    lab.scenario["protocol"]["concurrency"] = 1
+    lab.agent(f"if test $(wc -l < {lab.root}/launches) = 4; then sleep 60; fi")
+    lab("run")
+    launch = lab.start("run", "--overwrite")
+    wait_for(lambda: lab.launches == 4)
+    launch.terminate()
+    launch.communicate()
+    assert "leave --overwrite out" in lab("run", "--overwrite", code=1)
+    lab("run")
+    assert lab.launches == 5
+    lab("run", "--overwrite")
+    assert lab.launches == 7

@@ -201,3 +201,11 @@ def test_hidden_tests_stay_hidden_inside_a_folder_that_is_shown(boxed):
     boxed("run")
     log = (boxed.run_folder(boxed.row()) / "session/stdout.log").read_text()
     assert ("plain data" in log, "THE ANSWER" in log) == (True, False)
+
+
+def test_the_repositorys_own_bin_on_path_does_not_show_its_sources(boxed):
+    boxed.write({"../repo/bin/tool": "#!/bin/sh\necho tool works\n", "../repo/lib/fix.py": "THE FIX"})
+    boxed.env["PATH"] = f"{boxed.repo}/bin:{os.environ['PATH']}"
+    boxed.agent(f"tool; cat {boxed.repo}/lib/* {boxed.repo}/src/*")
+    boxed("run")
+    assert (boxed.run_folder(boxed.row()) / "session/stdout.log").read_text().startswith("tool works\n{")

@@ -98,3 +98,28 @@ def test_a_form_names_no_cell_and_its_answers_are_never_overwritten(lab):
     assert lab.read("synthesis.json")["complete"]
     lab("run")
     assert lab.launches == 2
+
+
+def test_a_form_is_refused_for_runs_that_were_measured_again(lab):
+    lab.scenario["validation"].append({"mode": "form", "metrics": ["neat"]})
+    lab("run", code=1)
+    lab("form")
+    lab.write({"filled.toml": lab.read("form.toml").replace('neat = ""', "neat = true")})
+    lab.agent("echo other work > a.txt")
+    lab("run", "--overwrite", code=1)
+    assert "not the run that this form showed" in lab("form", "--ingest", "filled.toml", code=1)
+
+
+def test_a_judges_answers_pass_for_no_other_validators_and_are_not_written_over(judged):
+    lab = judged
+    judge = lab.scenario["validation"][1]
+    judge["name"] = "quality"
+    lab("run")
+    lab.scenario["validation"][1] = {"mode": "form", "name": "quality", "metrics": ["neat"]}
+    assert "another `name`" in lab("form", code=1)
+    lab.validator("return {'neat': False}", ["neat"])
+    lab.scenario["validation"][1]["name"] = "quality"
+    assert "another `name`" in lab("render", code=1)
+    lab.scenario["validation"][1] = judge
+    lab("run")
+    assert (lab.row()["metrics"]["neat"], asked(lab).count("Is it neat?")) == (True, 2)

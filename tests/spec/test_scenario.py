@@ -182,3 +182,23 @@ def test_run_ids_do_not_depend_on_the_repetition_count(lab):
     many = lab.load().runs()
     assert many[:2] == few
     assert len({run.id for run in many}) == 1000
+
+
+@pytest.mark.parametrize(
+    ("command", "edited"),
+    [
+        ("python3 -m checks.main", "checks/main.py"),
+        ("sh -c 'python3 other.py $0'", "other.py"),
+        ("link.py", "checks/helper.py"),
+        ("other.py --limit=limit.txt", "limit.txt"),
+        ("other.py gold", "gold/a.txt"),
+        ("checks/main.py", "my data.txt"),
+    ],
+)
+def test_a_validator_changes_with_what_it_reaches_in_a_roundabout_way(lab, command, edited):
+    lab.write({"checks/main.py": "import helper\nopen('my data.txt')\n", "other.py": ""} | {edited: ""})
+    (lab.folder / "link.py").symlink_to("checks/main.py")
+    lab.scenario["validation"].append({"mode": "script", "command": command, "metrics": ["ok"]})
+    before = lab.load().validators[1].fingerprint
+    lab.write({edited: "# edited"})
+    assert before and before != lab.load().validators[1].fingerprint

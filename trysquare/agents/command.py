@@ -16,6 +16,7 @@ from trysquare.spec.model import Contents, Inputs
 
 _PLACEHOLDER = re.compile(r"\{(provider|model|thinking|system)\}")
 _EXAMPLE = '{"usage": {"input": 1200, "output": 80}, "response": "..."}'
+_ALIASES = {"cache_read": "cacheRead", "cache_write": "cacheWrite"}
 _LONGEST_RESPONSE = 100_000
 
 Count = Annotated[int, Meta(ge=0, le=10**15)]
@@ -108,9 +109,10 @@ def _from_report(stdout: Path) -> Reading:
         if error:
             return Reading("provider_error", error)
         return Reading("crashed", f"the program's report is malformed: {fault}. Print it as {_EXAMPLE}")
+    unknown = sorted(last["usage"].keys() - {*_Figures.__struct_encode_fields__, *_ALIASES})
     return Reading(
         "provider_error" if error else "finished",
-        error,
+        error or (f"not counted in its usage: {', '.join(unknown)}" if unknown else ""),
         Usage(**msgspec.structs.asdict(report.usage)),
         Transcript(response=report.response or ""),
         answer=answer,
@@ -122,7 +124,7 @@ def _tidied(figures: object) -> object:
     if not isinstance(figures, dict):
         return figures
     return {
-        name: int(value) if isinstance(value, float) and value.is_integer() else value
+        _ALIASES.get(name, name): int(value) if isinstance(value, float) and value.is_integer() else value
         for name, value in figures.items()
         if value is not None
     }

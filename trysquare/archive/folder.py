@@ -35,6 +35,8 @@ class Archive:
         self._runs = folder / "runs"
         self._inputs = folder / "inputs"
         self._superseded = folder / "superseded"
+        self.overwriting = self._superseded / "unfinished"
+        """There from an `--overwrite` until a launch comes to its end."""
 
     @classmethod
     def of(cls, experiment: Experiment, out: Path) -> "Archive":

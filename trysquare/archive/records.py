@@ -140,9 +140,12 @@ class Configuration(Record):
 class Score(Record):
     """One validator's answer on one run. An unjudged metric is None, with its reason."""
 
+    mode: str
     fingerprint: Digest
     metrics: dict[str, Any] = {}
     reasons: dict[str, str] = {}
+    cut_at: float | None = None
+    """The timeout, if a test command met it. A longer one makes this score stale."""
     error: str | None = None
     usage: Usage | None = None
     """What a judge has spent on this run, failed calls included."""

@@ -97,6 +97,7 @@ class Assay:
             context["prepare"],
             context["test_command"],
             lambda argv: execute(context["sandbox"], argv, self.repo, timeout),
+            self.touched,
         )
 
     def probe(

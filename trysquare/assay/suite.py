@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from trysquare.assay.answers import Metric
 
@@ -31,14 +31,16 @@ class Ran:
 
 
 def suite(
-    prepare: Sequence[Sequence[str]], command: Sequence[str], run: Callable[[Sequence[str]], Ran]
+    prepare: Sequence[Sequence[str]],
+    command: Sequence[str],
+    run: Callable[[Sequence[str]], Ran],
+    touched: Collection[str],
 ) -> Metric:
     for step in prepare:
         if (ran := run(step)).failure:
             return Metric.unjudged(f"prepare: {' '.join(step)} {ran}")
     ran = run(command)
-    # A script of the tree may be gone by the agent's doing. A program on PATH is this machine's affair.
-    in_the_tree = "/" in command[0] and not command[0].startswith("/")
-    if not ran.started and not in_the_tree:
+    # Unless the agent removed or spoilt that very script, it is no doing of the agent's.
+    if not ran.started and command[0].removeprefix("./") not in touched:
         raise Unstarted(f"{command[0]} {ran}")
     return Metric(False, f"the tests {ran}") if ran.failure else Metric(True)

@@ -11,7 +11,6 @@ from trysquare.archive.files import file_digest, write
 from trysquare.archive.records import Change, Ending, Transcript, Usage
 from trysquare.errors import SetupFailed
 from trysquare.measuring.call import Call
-from trysquare.measuring.masks import Masks
 from trysquare.measuring.site import Site
 from trysquare.spec.cells import FEEDBACK_HEADING
 from trysquare.spec.model import Contents, Digest, Inputs, Load
@@ -73,7 +72,7 @@ def perform(site: Site, order: Order, folder: Path) -> Product:
             call.make(order.inputs, tree.path)
             return _conclude(site, order, call, tree, placed, folder)
     except SetupFailed as failure:
-        detail = Masks({}, site.private_paths).text(str(failure))
+        detail = site.masks.text(str(failure))
         return Product(order, site.machine.isolation.backend, "setup_failed", detail)
 
 

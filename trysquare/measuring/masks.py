@@ -12,17 +12,24 @@ from trysquare.archive.records import Transcript
 from trysquare.workspace.files import REGULAR, File
 
 LONGEST_LOG = 64_000_000
-_CREDENTIAL = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
+_CREDENTIAL = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH(?!OR_)", re.IGNORECASE)
+
+
+def credentials(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if _CREDENTIAL.search(name)}
+
+
+def _is_a_word(value: str) -> bool:
+    """Such as "postgres" or "production", which an agent may well write for reasons of its own."""
+    return value.isalpha() and len(value) < 16
 
 
 class Masks:
     def __init__(self, values: Mapping[str, str], paths: Mapping[str, str]) -> None:
         """`values` are secrets by name; `paths` gives what to write for each of this machine's paths."""
+        self._values, self._paths = values, paths
         # Masking a value such as "1" or "test" would wreck a log and hide nothing.
         named = {v: n for n, v in values.items() if len(v) >= (6 if _CREDENTIAL.search(n) else 8)}
-        self._credentials = {
-            v: f"[masked {n}]" for v, n in named.items() if _CREDENTIAL.search(n) and len(v) >= 8
-        }
         plain = {value: f"[masked {name}]" for value, name in named.items()} | dict(paths)
         both = plain | {json.dumps(old)[1:-1]: new for old, new in plain.items()}
         self._pairs = [(_bytes(old), _bytes(both[old])) for old in sorted(both, key=len, reverse=True)]
@@ -44,13 +51,12 @@ class Masks:
         return self.text(value) if isinstance(value, str) else value
 
     def transcript(self, transcript: Transcript) -> Transcript:
-        events = [
-            replace(
-                e, text=self.text(e.text), arguments=self.within(e.arguments), writes=self.within(e.writes)
-            )
-            for e in transcript.events
-        ]
-        texts = {field: self.text(getattr(transcript, field)) for field in ("response", "feedback")}
+        """Validators read it, so a plain word stays unless it is a credential."""
+        telling = {name: value for name, value in self._values.items() if not _is_a_word(value)}
+        masks = Masks(telling | credentials(self._values), self._paths)
+        fields = ("text", "arguments", "writes")
+        events = [replace(e, **{f: masks.within(getattr(e, f)) for f in fields}) for e in transcript.events]
+        texts = {field: masks.text(getattr(transcript, field)) for field in ("response", "feedback")}
         return replace(transcript, events=events, **texts)
 
     def copy(self, source: Path, destination: Path) -> None:
@@ -76,9 +82,10 @@ class Masks:
     def patch(self, path: Path) -> bool:
         """Mask credentials that the agent wrote into files. Whether there was any."""
         found = False
-        for value, label in self._credentials.items():
-            secret = _bytes(value)
-            if File(REGULAR, path).holds(secret):
+        for name, value in credentials(self._values).items():
+            secret, label = _bytes(value), f"[masked {name}]"
+            # The patch is what is scored, so only what cannot be there by chance.
+            if len(value) >= 8 and not _is_a_word(value) and File(REGULAR, path).holds(secret):
                 lines = path.read_bytes().split(b"\n")
                 # On any other line it was in the repository already, and the patch would no longer apply.
                 if all(

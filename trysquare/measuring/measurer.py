@@ -42,12 +42,17 @@ class Measurer:
             launch.take()
             if archive.entries:
                 raise Refusal(f"Another trysquare has just written to {archive.folder}. Run again to resume.")
+        if plan.overwritten:
+            # A source that cannot be fetched should be met while the old runs still stand.
+            for task in {run.task for run in plan.wanted}:
+                self.fetch(task)
         plan.horizon.save()
         if plan.overwritten or not archive.entries:
             launch.site.sweep(templates=True)
         if plan.overwritten:
             launch.changing()
             archive.supersede(plan.overwritten)
+            archive.overwriting.touch()
         for other, origin in plan.carried.values():
             self._carry(other, origin)
         for entry in plan.kept.values() if cells else ():

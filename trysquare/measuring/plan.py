@@ -95,6 +95,16 @@ class Plan:
             raise Refusal(
                 "--extend would bring runs from before the looks were planned. Leave one of the two out."
             )
+        again = [
+            entry for entry in self.overwritten if entry.result and entry.run.cell in self.experiment.cells
+        ]
+        same = again and not any(self._is_changed(entry) for entry in again)
+        if same and self.archive.overwriting.exists():
+            raise Refusal(
+                "The last --overwrite was interrupted, "
+                "and another would set aside the runs that it paid for. "
+                f"To resume it, leave --overwrite out. To start over, delete {self.archive.overwriting}."
+            )
         if self.archive.measures_only:
             raise Refusal(
                 f"{self.archive.folder} holds measures without their runs, which a launch would destroy. "
@@ -110,6 +120,9 @@ class Plan:
                 "with the same inputs. Check -o, or leave --extend out to pay for every run."
             )
         self.commits  # noqa: B018 - resolving them is the check
+
+    def _is_changed(self, entry: Entry) -> bool:
+        return self.experiment.cells[entry.run.cell].inputs.get(entry.run.task) != entry.configuration.inputs
 
     def _selects(self, run: Run) -> bool:
         only, tasks = self.wishes.only, self.wishes.only_tasks

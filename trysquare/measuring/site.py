@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from trysquare import sandbox
 from trysquare.agents import agent
 from trysquare.measuring.images import image_digest
+from trysquare.measuring.masks import Masks, credentials
 from trysquare.measuring.once import Once
 from trysquare.measuring.preparing import make_template
 from trysquare.sandbox.base import INSIDE, Container, Job, Place
@@ -52,6 +53,8 @@ class Site:
         paths = dict.fromkeys(hidden, "[experiment]") | {machine.workdir: "[workdir]"}
         self.private_paths = {str(path): label for path, label in paths.items() if len(path.parts) > 2}
         """What the archive says instead of each."""
+        self.masks = Masks(credentials(os.environ) | self.named_variables, self.private_paths)
+        """For what `setup` and validators print, since they run with all of the user's variables."""
         # As long a name as "templates": see Tree.original.
         self._trees = Trees(scratch / "worktrees", most=2 * load.concurrency + 2)
         self._equipped: dict[Path, tuple[Inputs, Source]] = {}

@@ -56,6 +56,8 @@ def run_line(record: Result | Attempt, width: int) -> str:
     if record.ending != "finished":
         fate = " (scored as it stands)" if record.ending in RESULTS else ""
         fields += [f"{record.ending}{fate}: {' '.join(record.detail.split())[:300]}".rstrip(": ")]
+    elif record.detail:
+        fields += [" ".join(record.detail.split())[:300]]
     return "  ".join(fields)
 
 

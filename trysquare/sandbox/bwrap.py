@@ -1,5 +1,6 @@
 """bubblewrap: a private file system and process tree, and the machine's own network."""
 
+import os
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from trysquare.sandbox.base import INSIDE, Job, OnTheHost, Place, host_environment, outermost
 from trysquare.sandbox.processes import Command
-from trysquare.sandbox.toolchains import SYSTEM, toolchains
+from trysquare.sandbox.toolchains import SOURCES, SYSTEM, toolchains
 
 _NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--die-with-parent")
 # Root inside the sandbox still owns these.
@@ -47,7 +48,10 @@ class Bubblewrap(OnTheHost):
     def _mounts(self) -> dict[Path, bool]:
         """Whether each path is shown or hidden, outer ones first, without those that change nothing."""
         resolver = Path("/etc/resolv.conf").resolve()
-        wanted = dict.fromkeys((*SYSTEM, resolver, *toolchains()), True)
+        # A project's own `bin` on PATH makes no toolchain of the sources beside it.
+        projects = {path for path in self._hidden - {Path.home()} if os.path.exists(path / ".git")}  # noqa: PTH110
+        tools = (path for path in toolchains() if path.parent not in projects or path.name not in SOURCES)
+        wanted = dict.fromkeys((*SYSTEM, resolver, *tools), True)
         wanted |= dict.fromkeys(self._hidden - {Path("/")}, False) | dict.fromkeys(self._shown, True)
         mounts: dict[Path, bool] = {}
         for path in sorted(wanted):

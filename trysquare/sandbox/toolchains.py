@@ -16,6 +16,7 @@ _PROGRAM_FOLDERS = {"bin", "sbin", "shims", "condabin"}
 # because the same parent also holds credentials: ~/.cargo/credentials.toml, ~/.local/share.
 _BESIDE = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "versions", "version", "pyenv.d")
 _BESIDE_IN_A_PREFIX = ("share", "conf", "ssl", "pkg", "src", "plugins", "installs", "tools", "Cellar", "opt")
+SOURCES = {*_BESIDE, *_BESIDE_IN_A_PREFIX} - {"bin"}
 _PREFIX_MARKS = ("lib", "libexec", "shims", "VERSION")
 
 

@@ -1,8 +1,5 @@
 """The built-in checks, which need no code."""
 
-import configparser
-import json
-import tomllib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -15,9 +12,10 @@ from trysquare.measuring.site import Site
 from trysquare.sandbox.base import Job, Place
 from trysquare.sandbox.processes import tail
 from trysquare.scoring.answer import Answer, BadAnswer, read_answer
+from trysquare.scoring.runner_settings import changed_settings
 from trysquare.scoring.subject import Subject, rebuilt
 from trysquare.workspace.files import EXECUTABLE, REGULAR, File
-from trysquare.workspace.patch import Files, place, real_name
+from trysquare.workspace.patch import place
 
 
 def check(site: Site, subject: Subject, metrics: Sequence[str]) -> Answer:
@@ -49,7 +47,7 @@ def _hidden_tests(site: Site, subject: Subject) -> Metric:
     hidden = subject.judging.hidden
     assert hidden
     with rebuilt(site, subject, hidden.protected) as tree:
-        settings = _changed_settings(site, subject, tree) if hidden.protected else {}
+        settings = changed_settings(site, subject, tree) if hidden.protected else {}
         place(tree, settings)
         for name, key in hidden.files.items():
             File(EXECUTABLE if name in hidden.executable else REGULAR, site.contents[key]).put(tree, name)
@@ -60,54 +58,6 @@ def _hidden_tests(site: Site, subject: Subject) -> Metric:
     if undone and metric.value is False:
         return Metric(False, f"{metric.reason}\nprotected, so put back first: {', '.join(undone[:10])}")
     return metric
-
-
-def _changed_settings(site: Site, subject: Subject, tree: Path) -> Files:
-    """The originals of the project files in which the agent changed how tests run.
-
-    These files cannot be protected whole, because a correct solution may need the rest of them.
-    """
-    template = site.template(subject.inputs, subject.commit)
-    placed = site.placed(subject.inputs, template)
-    originals = {}
-    for name in map(real_name, subject.changes):
-        if read := _TEST_SETTINGS.get(Path(name).name):
-            path, original = tree / name, placed.get(name, template.file(name))
-            present = File(REGULAR, path) if path.is_file() else None
-            if path.resolve() != tree.resolve() / name or _settings(read, present) != _settings(
-                read, original
-            ):
-                originals[name] = original
-    return originals
-
-
-def _settings(read: Callable[[str], object], file: File | None) -> object:
-    with (file or File(REGULAR, b"")).open() as stream:
-        data = stream.read()
-    try:
-        return read(data.decode())
-    except (ValueError, AttributeError, RecursionError, configparser.Error):
-        return data
-
-
-def _ini_settings(text: str) -> object:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    parser.read_string(text)
-    return {name: dict(section) for name, section in parser.items() if name in ("pytest", "tool:pytest")}
-
-
-def _npm_settings(text: str) -> object:
-    package = json.loads(text or "{}")
-    scripts = [package.get("scripts", {}).get(name) for name in ("pretest", "test")]
-    return [*scripts, *map(package.get, ("jest", "mocha", "ava"))]
-
-
-_TEST_SETTINGS: dict[str, Callable[[str], object]] = {
-    "pyproject.toml": lambda text: tomllib.loads(text).get("tool", {}).get("pytest"),
-    "setup.cfg": _ini_settings,
-    "tox.ini": _ini_settings,
-    "package.json": _npm_settings,
-}
 
 
 def _suite(site: Site, subject: Subject, tree: Path, command: Sequence[str]) -> Metric:
@@ -121,7 +71,7 @@ def _suite(site: Site, subject: Subject, tree: Path, command: Sequence[str]) -> 
             return Ran("" if outcome.ok else str(outcome), stdout, stderr)
 
         try:
-            return suite(subject.judging.prepare, command, run)
+            return suite(subject.judging.prepare, command, run, [change.path for change in subject.changes])
         except Unstarted as error:
             raise BadAnswer(str(error)) from None
 

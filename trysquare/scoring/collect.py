@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from trysquare.archive.entry import Entry
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import MatrixState, Measures, Row, RunState, total
+from trysquare.errors import Refusal
 from trysquare.measuring.horizon import Horizon
 from trysquare.scoring.answer import Kind, allowed_kinds, kind
 from trysquare.scoring.fingerprints import Fingerprints
@@ -141,6 +142,9 @@ def _refuse_mixed_kinds(experiment: Experiment, rows: list[Row]) -> None:
 
 
 def _published(experiment: Experiment, rows: list[Row]) -> Measures:
+    ids = Counter((row.cell, row.task, row.id) for row in rows if row.id)
+    if repeated := [run_id for (_, _, run_id), count in ids.items() if count > 1]:
+        raise Refusal(f"measures.json has the run {repeated[0]!r} more than once. Remove the copies.")
     _refuse_mixed_kinds(experiment, rows)
     have = Counter((row.cell, row.task or "") for row in rows)
     # Without looks.json, a cell that ends at a planned look is taken to have stopped there.

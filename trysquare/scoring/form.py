@@ -13,7 +13,8 @@ from trysquare.archive.records import Score
 from trysquare.errors import Refusal, suggestion
 from trysquare.measuring.launch import Launch
 from trysquare.scoring.answer import allowed_kinds, kind
-from trysquare.spec.model import Experiment, Validator
+from trysquare.scoring.fingerprints import Fingerprints, check_name_is_free
+from trysquare.spec.model import Experiment, Validator, digest
 from trysquare.spec.strict import Table, convert, read_toml
 
 _HEADER = """\
@@ -26,6 +27,7 @@ _WORDS: dict[str, bool | None] = {"true": True, "yes": True, "false": False, "no
 
 class Sheet(Table, frozen=True):
     id: str
+    seal: str
     task: str = ""
     diff: str = ""
     response: str = ""
@@ -39,12 +41,17 @@ class FormFile(Table, frozen=True):
 class Form:
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
+        self._fingerprints = Fingerprints(launch.experiment)
         self._owners = owners(launch.experiment)
         entries = launch.archive.entries.values()
         self._entries = {e.run.id: e for e in entries if e.result and e.run.task in launch.experiment.tasks}
 
     def _answers(self, entry: Entry) -> dict[str, Any]:
-        scores = {metric: entry.score(validator.name) for metric, validator in self._owners.items()}
+        for validator in self._owners.values():
+            check_name_is_free(validator, entry)
+        scores = {
+            metric: self._fingerprints.current(validator, entry) for metric, validator in self._owners.items()
+        }
         return {
             metric: score.metrics[metric]
             for metric, score in scores.items()
@@ -54,18 +61,9 @@ class Form:
     def write(self) -> tuple[Path, int] | None:
         """The form and how many runs it holds; None when every answer is in."""
         folder, sheets = self._launch.archive.folder, []
-        for run_id, entry in sorted(self._entries.items()):
+        for _, entry in sorted(self._entries.items()):
             if blanks := {metric: "" for metric in self._owners if metric not in self._answers(entry)}:
-                paths = {"diff": entry.patch, "response": entry.response}
-                task = {"task": entry.run.task} if entry.run.task else {}
-                sheets.append(
-                    {
-                        "id": run_id,
-                        **task,
-                        **{k: os.path.relpath(p, folder) for k, p in paths.items()},
-                        "metrics": blanks,
-                    }
-                )
+                sheets.append(_sheet(entry, folder) | {"metrics": blanks})
         if not sheets:
             return None
         random.Random(self._launch.experiment.verdict.seed).shuffle(sheets)
@@ -89,6 +87,12 @@ class Form:
             if sheet.id not in answers:
                 raise Refusal(
                     f"{path}: this matrix has no finished run {sheet.id!r}. Check -o, or restore the id."
+                )
+            if sheet.seal != _seal(self._entries[sheet.id]):
+                raise Refusal(
+                    f"{path}: run {sheet.id} is not the run that this form showed: "
+                    "it was measured again since, "
+                    "or belongs to another matrix. Write a new form."
                 )
             for metric, typed in sheet.metrics.items():
                 where = f"{path}: run {sheet.id}: {metric}"
@@ -128,11 +132,28 @@ class Form:
 
     def _save(self, entry: Entry, validator: Validator, metric: str, value: object) -> None:
         self._launch.changing()
-        earlier = entry.score(validator.name)
+        earlier = self._fingerprints.current(validator, entry)
         metrics = (earlier.metrics if earlier else {}) | {metric: value}
         entry.save_score(
-            validator.name, Score(fingerprint=validator.fingerprint, metrics=metrics), durable=True
+            validator.name,
+            Score(mode="form", fingerprint=validator.fingerprint, metrics=metrics),
+            durable=True,
         )
+
+
+def _sheet(entry: Entry, folder: Path) -> dict[str, object]:
+    paths = {
+        "diff": os.path.relpath(entry.patch, folder),
+        "response": os.path.relpath(entry.response, folder),
+    }
+    task = {"task": entry.run.task} if entry.run.task else {}
+    return {"id": entry.run.id, "seal": _seal(entry), **task, **paths}
+
+
+def _seal(entry: Entry) -> str:
+    """Of what the person was shown. A run that is measured again keeps its id."""
+    assert entry.result
+    return digest([entry.run.id, entry.result.patch, entry.transcript().response])[:8]
 
 
 def owners(experiment: Experiment) -> dict[str, Validator]:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from trysquare.archive.entry import Entry
 from trysquare.errors import Refusal, SetupFailed
-from trysquare.measuring.masks import Masks
 from trysquare.measuring.readiness import cannot_isolate
 from trysquare.measuring.site import Site
 from trysquare.scoring.answer import Answer, BadAnswer
@@ -29,7 +28,7 @@ def answer(site: Site, subject: Subject, entry: Entry, validator: Validator, fol
         problem := site.once("sandbox", lambda: cannot_isolate(site.machine, site.sandbox))
     ):
         raise Refusal(problem)
-    masks = Masks(site.named_variables, site.private_paths)
+    masks = site.masks
     try:
         if validator.mode == "checks":
             metrics, reasons = check(site, subject, validator.metrics)

@@ -12,7 +12,7 @@ from trysquare.measuring.launch import Launch
 from trysquare.measuring.plan import Plan
 from trysquare.measuring.readiness import judge_inputs
 from trysquare.scoring.answer import BadAnswer, allowed_kinds, kind, read_answer
-from trysquare.scoring.fingerprints import Fingerprints
+from trysquare.scoring.fingerprints import Fingerprints, check_name_is_free
 from trysquare.spec.model import Validator, digest
 from trysquare.workspace.files import remove
 
@@ -35,11 +35,13 @@ class Judges:
         for entry in plan.kept.values():
             for validator in self.due(entry) if entry.run.task in plan.experiment.tasks else ():
                 waiting += 1
-                if (score := entry.score(validator.name)) and not score.error:
+                check_name_is_free(validator, entry)
+                if (score := entry.score(validator.name)) and score.mode == "judge" and not score.error:
                     raise Refusal(
                         f"! CHANGED: the judge {validator.name!r} has another rubric, model, pieces or "
                         "metrics than when it scored the archived runs. Undo the edit, or give it a new "
-                        "`name` to pay for a new judgement of every run."
+                        "`name` to pay for a new judgement of every run. If it only moved up among several "
+                        'judges, give it the name that it had, such as "judge-2".'
                     )
         return waiting
 
@@ -79,6 +81,7 @@ class Judges:
             site.contents.data.pop(question)
         reading = call.read()
         score = Score(
+            mode="judge",
             fingerprint=validator.fingerprint,
             usage=total([earlier.usage if earlier else None, reading.usage]),
         )

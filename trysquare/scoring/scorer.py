@@ -5,9 +5,8 @@ from trysquare.archive.records import Score
 from trysquare.errors import Refusal
 from trysquare.measuring import wording
 from trysquare.measuring.launch import Launch
-from trysquare.measuring.masks import Masks
 from trysquare.scoring.answer import Answer, BadAnswer
-from trysquare.scoring.fingerprints import FREE, Fingerprints
+from trysquare.scoring.fingerprints import FREE, Fingerprints, check_name_is_free
 from trysquare.scoring.free import answer, runs_code
 from trysquare.scoring.subject import Subject
 from trysquare.spec.model import Validator
@@ -18,7 +17,6 @@ class Scorer:
         self._launch = launch
         self._force = force
         self._fingerprints = Fingerprints(launch.experiment)
-        self._masks = Masks(launch.site.named_variables, launch.site.private_paths)
 
     def due(self, entry: Entry) -> list[Validator]:
         if self._force and entry.result:
@@ -28,8 +26,12 @@ class Scorer:
     def score(self, entry: Entry) -> None:
         launch = self._launch
         for validator in self.due(entry):
+            check_name_is_free(validator, entry)
             launch.changing()
-            score, output = Score(fingerprint=self._fingerprints.of(validator, entry)), ""
+            score, output = (
+                Score(mode=validator.mode, fingerprint=self._fingerprints.of(validator, entry)),
+                "",
+            )
             try:
                 score.metrics, score.reasons = self._answer(entry, validator)
             except BadAnswer as bad:
@@ -37,6 +39,8 @@ class Scorer:
                 launch.screen.say(
                     f"!!  {wording.label(entry.run)}  validator {validator.name!r} failed: {score.error}"
                 )
+            if validator.mode == "checks" and any("timed out after" in why for why in score.reasons.values()):
+                score.cut_at = launch.experiment.load.timeout
             entry.save_score(validator.name, score, output=output)
 
     def _answer(self, entry: Entry, validator: Validator) -> Answer:
@@ -47,7 +51,7 @@ class Scorer:
             subject = Subject.of(entry, experiment.tasks[entry.run.task].judging)
             self._launch.archive.recall_inputs(subject.inputs, site.contents)
         except Refusal as damage:
-            raise BadAnswer(self._masks.text(str(damage))) from None
+            raise BadAnswer(site.masks.text(str(damage))) from None
         if site.machine.cluster and runs_code(validator):
             from trysquare.scoring.remote import answer_remotely
 

@@ -8,26 +8,29 @@ from pathlib import Path
 
 from trysquare.spec.model import Digest, digest
 
-_WORD = re.compile(rb"[\w.\-\x80-\xff]+")
+_WORD = re.compile(r"[\w.-]+")
 _CODE = {".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".pm", ".R", ""}
 # A folder that holds one of these is a repository, an environment or an archive, not the validator's own.
 _FOREIGN = {".git", "HEAD", "pyvenv.cfg", "measures.json", ".lock"}
 
 
-def closure(named: list[Path]) -> set[Path]:
-    """These files, each file or folder beside them that their code names, and so on.
+def closure(named: list[Path], command: str, folder: Path) -> set[Path]:
+    """These files, and each file or folder that the command or their code names, and so on.
 
-    Naming is wider than importing, on purpose: it holds for any language and for data files,
-    and a needless rescoring costs nothing.
+    Names are looked for beside the script and in `folder`, where it runs. Naming is wider than
+    importing, on purpose: it holds for any language and for data, and a needless rescoring is free.
     """
+    roots = {folder, *(path.parent for path in named), *(path.resolve().parent for path in named)}
+    near = [path for root in roots for path in root.iterdir()]
     found: set[Path] = set()
-    queue = [(path, path.parent) for path in named]
+    queue = [*named, *_mentioned(command, near)]
     while queue:
-        path, root = queue.pop()
+        path = queue.pop()
         if path not in found and os.access(path, os.R_OK):
             found.add(path)
             if path in named or path.suffix in _CODE:
-                queue += [(other, root) for other in _mentioned(path, root)]
+                with path.open(errors="replace") as file:
+                    queue += _mentioned(file.read(1_000_000), near)
     return found
 
 
@@ -39,15 +42,15 @@ def fingerprint(files: set[Path]) -> Digest:
     return digest(sorted((path.name, content(path)) for path in files))
 
 
-def _mentioned(path: Path, root: Path) -> Iterator[Path]:
-    with path.open("rb") as file:
-        words = {os.fsdecode(word) for word in _WORD.findall(file.read(1_000_000))}
+def _mentioned(text: str, near: list[Path]) -> Iterator[Path]:
+    words = set(_WORD.findall(text))
     words |= {part for word in words for part in word.split(".")}
-    for other in root.iterdir():
-        if other.is_dir() and other.name in words:
-            yield from _files(other)
-        elif other.is_file() and (other.name in words or (other.suffix in _CODE and other.stem in words)):
-            yield other
+    for path in near:
+        by_name = path.name in words if _WORD.fullmatch(path.name) else path.name in text
+        if by_name and path.is_dir():
+            yield from _files(path)
+        elif (by_name or (path.suffix in _CODE and path.stem in words)) and path.is_file():
+            yield path
 
 
 def _files(folder: Path) -> Iterator[Path]:

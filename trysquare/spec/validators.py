@@ -111,7 +111,7 @@ def _resolve(words: Words, reader: Reader, key: str) -> tuple[Words, Digest, set
     start = (
         [first] if not script else [sys.executable, str(script)] if script.suffix == ".py" else [str(script)]
     )
-    own = closure([script, *files] if script else files)
+    own = closure([script, *files] if script else files, " ".join(arguments), reader.folder)
     return (*start, *arguments), digest([fingerprint(own), None if script else first, arguments]), own
 
 

@@ -7,12 +7,13 @@ reset or deleted its own, and the cost should not grow with the rest of the tree
 import os
 import re
 import shutil
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
 from trysquare.archive.records import Change
-from trysquare.workspace.files import File, delete, remove, scan
+from trysquare.workspace.files import LINK, File, delete, remove, scan
 from trysquare.workspace.git import git, neutral_repository
 from trysquare.workspace.trees import Tree
 
@@ -23,13 +24,14 @@ Files = Mapping[str, File | None]
 def capture(tree: Tree, placed: Files, patch: Path, base_patch: Path, desk: Path) -> list[Change]:
     """Write the agent's work to `patch`. `placed` is what we put in the tree before it started.
 
+    The changes come in the order of their files' times, which a patch cannot hold and make goes by.
     `desk` is a folder of the caller's own. Giving the same one each time saves making a repository.
     """
     touched, stamps = tree.finish()
     before, after = {}, {}
     for name in touched | placed.keys():
         old, new = placed[name] if name in placed else tree.original(name), File.at(tree.path, name, stamps)
-        if (old or new) and ".git" not in name.lower().split("/"):
+        if (old or new) and _git_can_hold(name, new):
             before[name], after[name] = old, new
     ignored = tree.template.ignored(before.keys() - placed.keys())
     for name, old in list(before.items()):
@@ -39,7 +41,13 @@ def capture(tree: Tree, placed: Files, patch: Path, base_patch: Path, desk: Path
     # `setup` may write something else the next time, and the patch must still apply then.
     if any(before.values()) and before.keys() & (tree.template.written | placed.keys()):
         _diff({}, before, base_patch, desk)
-    return changes
+    written = {name: os.lstat(tree.path / name).st_mtime_ns for name, file in after.items() if file}
+    return sorted(changes, key=lambda change: written.get(real_name(change), 0))
+
+
+def _git_can_hold(name: str, file: File | None) -> bool:
+    parts = name.lower().split("/")
+    return ".git" not in parts and not (file and file.mode == LINK and ".gitmodules" in parts)
 
 
 def _diff(before: Files, after: Files, patch: Path, desk: Path) -> list[Change]:
@@ -115,3 +123,6 @@ def place(root: Path, files: Files) -> None:
     for name, file in files.items():
         if file:
             file.put(root, name)
+            # The file system's own clock is too coarse to keep their order.
+            now = time.time_ns()
+            os.utime(root / name, ns=(now, now), follow_symlinks=False)

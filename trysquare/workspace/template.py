@@ -1,6 +1,7 @@
 """The prepared tree that every run of a task starts from."""
 
 import os
+import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
@@ -78,6 +79,8 @@ class Template:
     def _build(self, history: bool, setup: Callable[[Path], None] | None) -> None:
         remove(self._folder)
         check_out(self.source, self.tree, history=history)
+        if setup:
+            self._backdate()
         self.stamps = clean = scan(self.tree)
         if setup:
             setup(self.tree)
@@ -88,6 +91,13 @@ class Template:
         self.anchored = {name for name in self.written if (file := self.file(name)) and file.holds(own)}
         lists = ("\0".join(names) for names in (self.written, self.anchored))
         (self._folder / "ready").write_bytes(os.fsencode("\0/\0".join([*lists, _seal(self.stamps)])))
+
+    def _backdate(self) -> None:
+        """Python trusts a cached module whose source has the same size and the same second."""
+        earlier = time.time() - 5
+        for name in self.source.files:
+            os.utime(self.tree / name, (earlier, earlier), follow_symlinks=False)
+        git(self.tree, "update-index", "-q", "--refresh")
 
     def _reopen(self) -> bool:
         """A template that was half built, or that anything has touched since, is built again."""
