@@ -25,9 +25,10 @@ from trysquare.workspace import cargo
 from trysquare.workspace.files import remove
 from trysquare.workspace.patch import Files, place
 from trysquare.workspace.placed import placed_files
+from trysquare.workspace.pool import Trees
 from trysquare.workspace.source import Source, own_workdir, pin
 from trysquare.workspace.template import Template, check_out
-from trysquare.workspace.trees import Tree, Trees
+from trysquare.workspace.trees import Tree
 
 
 class Site:

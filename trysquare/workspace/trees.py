@@ -5,15 +5,9 @@ from the template. An overlay mount would be cheaper still, but renaming a folde
 """
 
 import os
-import secrets
 import shutil
 import stat
-import subprocess
-import threading
 import time
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from trysquare.workspace.files import File, Stamp, differing, remove, scan, stamp, system
@@ -25,7 +19,8 @@ class Tree:
         self.template = template
         self.path = path
         self._pristine = pristine
-        self._final: dict[str, Stamp] | None = None
+        self._final: tuple[set[str], dict[str, Stamp]] | None = None
+        self.finished_at = self.scan_seconds = 0.0
 
     @classmethod
     def copy(cls, template: Template, path: Path) -> "Tree":
@@ -46,8 +41,11 @@ class Tree:
     def finish(self) -> tuple[set[str], dict[str, Stamp]]:
         """The touched paths, and the stamps of all. Nothing may write to the tree after this."""
         if self._final is None:
-            self._final = scan(self.path)
-        return differing(self._pristine, self._final), self._final
+            self.finished_at, start = time.monotonic(), time.thread_time()
+            stamps = scan(self.path)
+            self._final = differing(self._pristine, stamps), stamps
+            self.scan_seconds = time.thread_time() - start
+        return self._final
 
     def reset(self) -> None:
         touched, final = self.finish()
@@ -96,68 +94,3 @@ class Tree:
 
 def _is_folder(stamps: dict[str, Stamp], name: str) -> bool:
     return name in stamps and stat.S_ISDIR(stamps[name][0])
-
-
-class Trees:
-    """Lends each tree to one user at a time, and keeps at most `most` idle."""
-
-    def __init__(self, folder: Path, most: int) -> None:
-        self._folder = folder
-        self._most = most
-        self._idle: list[Tree] = []
-        self._out: Counter[Template] = Counter()
-        self._copy_seconds: dict[Template, float] = {}
-        self._changed = threading.Condition()
-
-    @contextmanager
-    def lend(self, template: Template) -> Iterator[Tree]:
-        """After an error the tree stays as it is: it may hold paid work that is not recorded yet."""
-        tree, done = self._wait_for_idle(template), []
-        try:
-            tree = tree or self._copy(template)
-            yield tree
-            try:
-                tree.reset()
-                done.append(tree)
-            except OSError:
-                remove(tree.path.parent)
-        finally:
-            with self._changed:
-                self._out[template] -= 1
-                self._idle += done
-                oldest = self._idle.pop(0) if len(self._idle) > self._most else None
-                self._changed.notify_all()
-        if oldest:
-            remove(oldest.path.parent)
-
-    def _wait_for_idle(self, template: Template) -> Tree | None:
-        """As long as a copy would take, which never costs more than twice the better choice."""
-
-        def idle() -> Tree | None:
-            return next((tree for tree in self._idle if tree.template is template), None)
-
-        with self._changed:
-            self._changed.wait_for(lambda: template in self._copy_seconds or not self._out[template])
-            patience = self._copy_seconds.get(template, 0)
-            self._changed.wait_for(lambda: idle() or not self._out[template], patience)
-            self._out[template] += 1
-            if tree := idle():
-                self._idle.remove(tree)
-            return tree
-
-    def _copy(self, template: Template) -> Tree:
-        start = time.monotonic()
-        tree = Tree.copy(template, self._folder / secrets.token_hex(8) / "tree")
-        with self._changed:
-            self._copy_seconds.setdefault(template, time.monotonic() - start)
-            self._changed.notify_all()
-        return tree
-
-    def close(self) -> None:
-        folders = [tree.path.parent for tree in self._idle]
-        # Side by side: for a large repository this is a good part of a short launch.
-        for removal in [
-            subprocess.Popen(["rm", "-rf", folder], stderr=subprocess.DEVNULL) for folder in folders
-        ]:
-            removal.wait()
-        self._idle.clear()

@@ -1,0 +1,87 @@
+"""Lending trees, and making no more copies than are of use."""
+
+import secrets
+import subprocess
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from trysquare.workspace.files import remove
+from trysquare.workspace.template import Template
+from trysquare.workspace.trees import Tree
+
+
+class Trees:
+    """Lends each tree to one user at a time, and keeps at most `most` idle."""
+
+    def __init__(self, folder: Path, most: int) -> None:
+        self._folder = folder
+        self._most = most
+        self._idle: list[Tree] = []
+        self._out: Counter[Template] = Counter()
+        self._copy_seconds: dict[Template, float] = {}
+        self._enough_at: dict[Template, float] = {}
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def lend(self, template: Template) -> Iterator[Tree]:
+        """After an error the tree stays as it is: it may hold paid work that is not recorded yet."""
+        tree, done = self._wait_for_idle(template), []
+        try:
+            tree = tree or self._copy(template)
+            lent_at = time.monotonic()
+            yield tree
+            try:
+                tree.reset()
+                done.append(tree)
+                # Scans take turns. With this many out, one more tree would only queue for its scan.
+                if self._out[template] * tree.scan_seconds > tree.finished_at - lent_at + tree.scan_seconds:
+                    self._enough_at[template] = time.monotonic()
+            except OSError:
+                remove(tree.path.parent)
+        finally:
+            with self._changed:
+                self._out[template] -= 1
+                self._idle += done
+                oldest = self._idle.pop(0) if len(self._idle) > self._most else None
+                self._changed.notify_all()
+        if oldest:
+            remove(oldest.path.parent)
+
+    def _wait_for_idle(self, template: Template) -> Tree | None:
+        """As long as a copy would take, which never costs more than twice the better choice."""
+
+        def idle() -> Tree | None:
+            return next((tree for tree in self._idle if tree.template is template), None)
+
+        with self._changed:
+            self._changed.wait_for(lambda: template in self._copy_seconds or not self._out[template])
+            asked, patience = time.monotonic(), self._copy_seconds.get(template, 0)
+            while not idle() and self._out[template]:
+                if (left := max(asked, self._enough_at.get(template, 0)) + patience - time.monotonic()) <= 0:
+                    break
+                self._changed.wait(left)
+            self._out[template] += 1
+            if tree := idle():
+                self._idle.remove(tree)
+            return tree
+
+    def _copy(self, template: Template) -> Tree:
+        start = time.monotonic()
+        tree = Tree.copy(template, self._folder / secrets.token_hex(8) / "tree")
+        with self._changed:
+            self._copy_seconds.setdefault(template, time.monotonic() - start)
+            self._changed.notify_all()
+        return tree
+
+    def close(self) -> None:
+        folders = [tree.path.parent for tree in self._idle]
+        # Side by side: for a large repository this is a good part of a short launch.
+        for removal in [
+            subprocess.Popen(["rm", "-rf", folder], stderr=subprocess.DEVNULL) for folder in folders
+        ]:
+            removal.wait()
+        self._idle.clear()
