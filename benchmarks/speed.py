@@ -28,20 +28,27 @@ _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ
 print(time.monotonic() - start, usage.ru_maxrss / 1000, os.waitstatus_to_exitcode(status), file=sys.stderr)"""
 
 
-def timed(argv, folder, drop=(), codes=(0,)):
-    """Median seconds and MB. `drop` are globs to delete before each go."""
-    goes = []
-    for _ in range(REPEATS):
-        for path in [path for pattern in drop for path in folder.glob(pattern)]:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-        os.sync()
-        done = subprocess.run(
-            [sys.executable, "-S", "-c", METER, *argv], cwd=folder, capture_output=True, text=True
-        )
-        seconds, megabytes, code = map(float, done.stderr.split()[-3:])
-        assert code in codes, (argv, done.stdout[-2000:], done.stderr[-2000:])
-        goes.append((seconds, megabytes))
-    return tuple(map(statistics.median, zip(*goes, strict=True)))
+def once(argv, folder, drop, codes):
+    for path in [path for pattern in drop for path in folder.glob(pattern)]:
+        # Moved and not deleted: a file system is slow for a while after many deletions.
+        path.rename(Path(tempfile.mkdtemp(dir=folder, prefix=".dropped"), "it"))
+    os.sync()
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", METER, *argv], cwd=folder, capture_output=True, text=True
+    )
+    seconds, megabytes, code = map(float, done.stderr.split()[-3:])
+    assert code in codes, (argv, done.stdout[-2000:], done.stderr[-2000:])
+    return seconds, megabytes
+
+
+def in_turn(commands, folder, drop=(), codes=(0,), repeats=REPEATS):
+    """Each command's median seconds and MB. `drop` are globs to take away before each go."""
+    rounds = [[once(argv, folder, drop, codes) for argv in commands] for _ in range(repeats)]
+    return [tuple(map(statistics.median, zip(*goes, strict=True))) for goes in zip(*rounds, strict=True)]
+
+
+def timed(argv, *arguments):
+    return in_turn([argv], *arguments)[0]
 
 
 def row(job, ours, doit=None, inspect=None, plain=None):
@@ -50,34 +57,18 @@ def row(job, ours, doit=None, inspect=None, plain=None):
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def whole_job(job, folder, cells, repetitions, **options):
+def whole_job(job, folder, cells, repetitions, repeats=REPEATS, **options):
     experiment(folder, cells, repetitions, **options)
     shutil.copy(HERE / "peers/inspect_job.py", folder)
-    values = (f"folder={folder}", f"cells={cells}", f"repetitions={repetitions}")
-    inspect = [
-        INSPECT,
-        "eval",
-        "inspect_job.py",
-        "--model",
-        "mockllm/model",
-        "--display",
-        "none",
-        "--log-dir",
-        "out",
-    ]
-    inspect += [
-        "--max-samples",
-        "5",
-        "--max-subprocesses",
-        "5",
-        *(word for value in values for word in ("-T", value)),
-    ]
+    inspect = [INSPECT, "eval", "inspect_job.py", "--model=mockllm/model", "--display=none", "--log-dir=out"]
+    inspect += ["--max-samples=5", "--max-subprocesses=5", f"-Tfolder={folder}", f"-Tcells={cells}"]
+    inspect += [f"-Trepetitions={repetitions}"]
     plain = [*PLAIN, "run", folder, str(cells), str(repetitions)]
-    row(job, *(timed(argv, folder, ["out", "work"]) for argv in ([*TRYSQUARE, "run"], DOIT, inspect, plain)))
+    row(job, *in_turn([[*TRYSQUARE, "run"], DOIT, inspect, plain], folder, ["out", "work"], repeats=repeats))
 
 
 def matrix(root):
-    whole_job("60 runs, 3 files, no sandbox", root / "60", 6, 10)
+    whole_job("60 runs, 3 files, no sandbox", root / "60", 6, 10, repeats=7)
     whole_job("600 runs, 3 files, no sandbox", root / "600", 6, 100)
 
 

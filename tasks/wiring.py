@@ -1,5 +1,7 @@
 """The whole graph, and how doit is to run it."""
 
+import atexit
+import gc
 import os
 from collections.abc import Iterator
 from itertools import pairwise
@@ -18,6 +20,9 @@ def namespace(graph: Graph) -> dict[str, Any]:
             yield from module.steps(graph)
         yield from _matrix(graph)
 
+    # Steps and pandas make many objects and little garbage. Searching them for it is a sixth of a render.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     concurrency = graph.experiment.load.concurrency
     config = {
         "default_tasks": ["matrix"],
