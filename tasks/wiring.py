@@ -15,14 +15,15 @@ from .reporter import Reporter
 
 
 def namespace(graph: Graph) -> dict[str, Any]:
-    def task_graph() -> Iterator[Step]:
-        for module in (measure, score, collect):
-            yield from module.steps(graph)
-        yield from _matrix(graph)
-
     # Steps and pandas make many objects and little garbage. Searching them for it is a sixth of a render.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Made here, where a refusal is ours to tell. Inside a creator, doit would print it as a traceback.
+    steps = [*measure.steps(graph), *score.steps(graph), *collect.steps(graph), *_matrix(graph)]
+
+    def task_graph() -> Iterator[Step]:
+        yield from steps
+
     concurrency = graph.experiment.load.concurrency
     config = {
         "default_tasks": ["matrix"],

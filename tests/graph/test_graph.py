@@ -232,9 +232,10 @@ def test_no_cell_name_leaves_runs_or_shares_a_folder(lab):
         (lambda text: "", "is damaged"),
     ],
 )
-def test_a_record_that_cannot_be_read_is_refused_and_never_paid_again(lab, edit, words):
+@pytest.mark.parametrize("name", ["run.json", "validation/checks.json"])
+def test_a_record_that_cannot_be_read_is_refused_and_never_paid_again(lab, name, edit, words):
     lab("run")
-    record = lab.run_folder(lab.row()) / "run.json"
+    record = lab.run_folder(lab.row()) / name
     record.write_text(edit(record.read_text()))
     assert words in lab("run", code=1)
     assert words in lab.doit("render", code=1)
