@@ -4,10 +4,12 @@ It is a process of its own so that it still cleans up after the harness is kille
 orphans it adopts all belong to one command. It runs as a script and imports little, to start fast.
 """
 
+import contextlib
 import marshal
 import os
 import select
 import signal
+import subprocess
 import sys
 import time
 
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
 GRACE = 2.0
 LONGEST_CLEANUP = 60
 PR_SET_CHILD_SUBREAPER = 36
-_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Child:
@@ -111,25 +112,18 @@ class Child:
 
 
 def spawn(argv: list[str], env: dict[str, str], stdin: str, outputs: list[int]) -> int:
-    os.environ["PATH"] = env.get("PATH", os.defpath)  # posix_spawnp searches ours, not the child's.
-    actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0)]
-    actions += [(os.POSIX_SPAWN_DUP2, end, number) for number, end in enumerate(outputs, 1)]
-    return os.posix_spawnp(argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=_SIGNALS)
-
-
-def clean_up(argv: list[str], env: dict[str, str]) -> None:
-    quiet = os.open(os.devnull, os.O_WRONLY)
-    pid, deadline = spawn(argv, env, os.devnull, [quiet, quiet]), time.monotonic() + LONGEST_CLEANUP
-    os.close(quiet)
-    while not os.waitpid(pid, os.WNOHANG)[0] and time.monotonic() < deadline:
-        time.sleep(0.005)
+    # Not posix_spawn: portable builds of Python lack its `setsid`.
+    with open(stdin, "rb") as source:  # noqa: PTH123
+        process = subprocess.Popen(
+            argv, env=env, stdin=source, stdout=outputs[0], stderr=outputs[1], start_new_session=True
+        )
+    process.returncode = 0  # We collect it ourselves, with the orphans.
+    return process.pid
 
 
 def send(pid: int, number: int) -> None:
-    try:  # noqa: SIM105 - contextlib is slow to import
+    with contextlib.suppress(ProcessLookupError, PermissionError):
         os.kill(pid, number)
-    except (ProcessLookupError, PermissionError):
-        pass
 
 
 def children() -> list[int]:

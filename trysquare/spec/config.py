@@ -83,7 +83,7 @@ def load_config(folder: Path, given: Path | None = None) -> Config:
     table = msgspec.convert(merged, ConfigFile)
     build = table.build
     machine = Machine(
-        Path(table.defaults.workdir or f"{tempfile.gettempdir()}/trysquare").resolve(),
+        Path(table.defaults.workdir or _default_workdir()).resolve(),
         table.repos,
         table.harness,
         Isolation(table.isolation.backend, table.isolation.env, table.isolation.bind),
@@ -137,6 +137,13 @@ def _measured_keys(table: dict[str, object], name: str) -> Iterator[str]:
         # In these two tables a key is a repository's name, and may be any word.
         elif isinstance(value, dict) and (name or key not in ("repos", "harness")):
             yield from _measured_keys(value, f"{name}.{key}".lstrip("."))
+
+
+def _default_workdir() -> Path:
+    """The temp folder may be shared, and the first user's workdir is closed to the next."""
+    path = Path(tempfile.gettempdir(), "trysquare")
+    taken = path.exists() and path.stat().st_uid != os.getuid()
+    return path.with_name(f"trysquare-{os.getuid()}") if taken else path
 
 
 def address(machine: Machine, name: str, table: str = "repos") -> str:
