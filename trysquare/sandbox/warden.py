@@ -121,6 +121,14 @@ def spawn(argv: list[str], env: dict[str, str], stdin: str, outputs: list[int]) 
     return process.pid
 
 
+def clean_up(argv: list[str], env: dict[str, str]) -> None:
+    quiet = os.open(os.devnull, os.O_WRONLY)
+    pid, deadline = spawn(argv, env, os.devnull, [quiet, quiet]), time.monotonic() + LONGEST_CLEANUP
+    os.close(quiet)
+    while not os.waitpid(pid, os.WNOHANG)[0] and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
 def send(pid: int, number: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.kill(pid, number)
