@@ -4,7 +4,7 @@ from pathlib import Path
 
 from trysquare.tasks.dodo import dodo
 
-from trysquare.skeleton.example import build_repository
+from trysquare.init.example import build_repository
 
 build_repository(Path(__file__).parent / "examples")
 globals().update(dodo(scenario="examples/scenario.toml"))

@@ -9,9 +9,9 @@ import sys
 import tomli_w
 from msgspec.structs import replace
 
-from trysquare.archive.entry import Entry
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Usage
+from trysquare.archive.run_folder import RunFolder
 from trysquare.scoring.collect import collect, save
 from trysquare.spec.load import load
 
@@ -79,7 +79,7 @@ def archived(folder, cells, repetitions):
     whole, rng = load(folder), random.Random(0)
     archive, models = Archive.of(whole, folder / "out"), {e.run.cell: e for e in small.entries.values()}
     for run in whole.runs():
-        model, entry = models[run.cell], Entry(archive.run_folder(run, run.cell), run)
+        model, entry = models[run.cell], RunFolder(archive.run_folder(run, run.cell), run)
         usage = Usage(input=rng.randrange(9000), output=rng.randrange(900), turns=rng.randrange(9))
         entry.folder.mkdir(parents=True)
         result = replace(model.result, run=run, usage=usage, duration=rng.random())

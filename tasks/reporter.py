@@ -35,7 +35,7 @@ class Reporter(ZeroReporter):  # type: ignore[misc]
                 signal.signal(number, self._interrupt)
 
     def _interrupt(self, number: int, _: object) -> None:
-        # Leaving at once is safe too: wardens end the agents, and the next launch records what they left.
+        # Leaving at once is safe too: supervisors end the agents, and the next launch records what they left.
         if self._launch.signal:
             os._exit(128 + number)
         self._launch.interrupt(number)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from trysquare.archive.entry import Entry
+from trysquare.archive.run_folder import RunFolder
 from trysquare.scoring.fingerprints import FREE
 from trysquare.scoring.judge import Judges
 from trysquare.scoring.scorer import Scorer
@@ -28,8 +28,8 @@ def _steps(
     graph: Graph,
     basename: str,
     modes: tuple[str, ...],
-    due: Callable[[Entry], object],
-    work: Callable[[Entry], None],
+    due: Callable[[RunFolder], object],
+    work: Callable[[RunFolder], None],
     after: list[str],
 ) -> Iterator[Step]:
     validators = [validator.name for validator in graph.experiment.validators if validator.mode in modes]

@@ -11,6 +11,10 @@ class SetupFailed(Refusal):
     """The scenario's `setup` did not succeed, so nothing can start from its tree."""
 
 
+class DamagedTree(Exception):
+    """Something outside the launch, such as a cleaner of temporary files, changed a tree or its template."""
+
+
 class Interrupted(Exception):
     """The launch was told to stop. What was under way has no answer, and none is recorded."""
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import ROOT
 from trysquare.archive.records import FORMAT
-from trysquare.skeleton.example import build_repository
+from trysquare.init.example import build_repository
 
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import Struct
 
-from trysquare.archive.records import Ending, Transcript, Usage
+from trysquare.archive.records import Cause, Ending, Transcript, Usage
 from trysquare.sandbox.base import Place
 from trysquare.sandbox.processes import Outcome
 from trysquare.spec.model import Contents, Inputs
@@ -71,6 +71,11 @@ class Reading(Struct):
     """A judge's `{"metrics": {...}, "reasons": {...}}`."""
     secrets: dict[str, str] = {}
     """Credentials that the agent renewed during the run, to mask like those of its Invocation."""
+    cause: Cause | None = None
+    retry_at: float | None = None
+    """When the provider says that a rate limit or a usage cap ends, in seconds since the epoch."""
+    final: bool = False
+    """Whether the output holds the agent's last word, so that nothing but its exit was left."""
 
 
 class Agent(Protocol):

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import msgspec
 
-from trysquare.archive.entry import Entry, subfolders
 from trysquare.archive.files import read_record, write, write_record
 from trysquare.archive.names import slugs
 from trysquare.archive.records import Looks, MatrixState, Row
+from trysquare.archive.run_folder import RunFolder, subfolders
 from trysquare.errors import Refusal
 from trysquare.spec.model import Contents, Experiment, Inputs, Run, digest
 
@@ -80,7 +80,7 @@ class Archive:
         return not self.state_file.exists() or bool(self.read_rows())
 
     @cached_property
-    def entries(self) -> dict[str, Entry]:
+    def entries(self) -> dict[str, RunFolder]:
         """Every run that was ever launched, by id."""
         self.read_state()  # A newer format is refused before anything is made of its layout.
         return {entry.run.id: entry for entry in _scan(str(self._runs))}
@@ -103,10 +103,10 @@ class Archive:
     def run_folder(self, run: Run, cell_folder: str | None) -> str:
         return f"{self._runs}/{cell_folder}/{run.id}" if cell_folder else f"{self._runs}/{run.id}"
 
-    def superseded(self) -> list[Entry]:
+    def superseded(self) -> list[RunFolder]:
         return [entry for batch in subfolders(str(self._superseded)) for entry in _scan(batch)]
 
-    def supersede(self, entries: list[Entry]) -> None:
+    def supersede(self, entries: list[RunFolder]) -> None:
         taken = {Path(path).name for path in subfolders(str(self._superseded))}
         batch = next(str(number) for number in range(1, len(taken) + 2) if str(number) not in taken)
         for entry in entries:
@@ -225,10 +225,10 @@ def _try_lock(descriptor: int, kind: int, wait: float) -> bool:
     return True
 
 
-def _scan(runs: str) -> Iterator[Entry]:
+def _scan(runs: str) -> Iterator[RunFolder]:
     """Runs lie in their cell's folder, or straight under `runs` when a form must not show the cell."""
     for path in subfolders(runs):
-        if _RUN_ID.fullmatch(path.rpartition(os.sep)[2]) and (entry := Entry.read(path)):
+        if _RUN_ID.fullmatch(path.rpartition(os.sep)[2]) and (entry := RunFolder.read(path)):
             yield entry
         else:
-            yield from filter(None, map(Entry.read, subfolders(path)))
+            yield from filter(None, map(RunFolder.read, subfolders(path)))

@@ -1,11 +1,12 @@
 """What the archive holds. Changing what a field means needs a new FORMAT and a migration."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from trysquare.spec.model import Digest, Inputs, Load, Run
+from trysquare.spec.model import Digest, Inputs, Limits, Run
 
 FORMAT = 1
 
@@ -22,6 +23,8 @@ Ending = Literal[
 ]
 RESULTS: frozenset[Ending] = frozenset({"finished", "timeout", "limit"})
 """The endings that are scored, and never launched again."""
+Cause = Literal["overflow", "refusal", "memory", "rate_limit", "usage_cap", "outage"]
+"""Why an attempt ended as it did, where that is known. The first three end a run; waiting mends the rest."""
 State = Literal["valid", "validator_failed", "unscored", "empty", "missing"]
 
 
@@ -89,6 +92,8 @@ class Attempt(Record):
     detail: str = ""
     usage: Usage | None = None
     duration: float = 0
+    cause: Cause | None = None
+    started: datetime | None = None
     scratch: str | None = None
     """Until the attempt is concluded: the key of its folder in the workdir."""
 
@@ -113,6 +118,9 @@ class Result(Record):
     patch: Digest
     changes: list[Change]
     carried_from: str | None = None
+    cause: Cause | None = None
+    started: datetime | None = None
+    """When the agent was started, in UTC. The first release did not record it."""
 
 
 class Conditions(Struct, frozen=True, omit_defaults=True):
@@ -166,6 +174,15 @@ class Row(Struct, kw_only=True):
     ending: Ending | None = None
     detail: str = ""
     attempts: int = 1
+    cause: Cause | None = None
+    started: datetime | None = None
+    cli: str | None = None
+    cli_version: str | None = None
+    model: str | None = None
+    """The model that was asked for, as `provider/model`."""
+    model_answered: str | None = None
+    timed_out: list[str] = []
+    """The metrics whose test command met its time limit."""
 
 
 class Stop(Struct, frozen=True):
@@ -220,7 +237,7 @@ class RunState(Struct, omit_defaults=True):
 class MatrixState(Record):
     """state.json."""
 
-    load: Load
+    load: Limits
     overrides: dict[str, int | float]
     repetitions: int
     validators: list[str]

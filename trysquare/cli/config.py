@@ -26,8 +26,8 @@ def show(scenario: Path | None, config: Path | None) -> None:
     Example:
       trysquare config show scenario.toml
     """
+    from trysquare.doctor.listing import settings
     from trysquare.spec.config import load_config
-    from trysquare.upkeep.listing import settings
 
     if scenario is None or scenario.is_dir():
         folder = scenario or Path()
@@ -50,14 +50,14 @@ def set_(key: str, value: str) -> None:
     Example:
       trysquare config set build.build_jobs 4
     """
+    from trysquare.doctor.editing import set_value
+    from trysquare.doctor.listing import shown
     from trysquare.errors import Refusal
-    from trysquare.spec import personal
+    from trysquare.spec import user_config
     from trysquare.spec.config import load_config
-    from trysquare.upkeep.editing import set_value
-    from trysquare.upkeep.listing import shown
 
-    click.echo(f"{key} = {shown(set_value(key, value))} in {personal.file()}")
+    click.echo(f"{key} = {shown(set_value(key, value))} in {user_config.file()}")
     with suppress(Refusal):
         origins = load_config(Path()).origins
-        if (origin := origins.get(key) or origins.get(f"defaults.{key}")) not in (None, personal.file()):
+        if (origin := origins.get(key) or origins.get(f"defaults.{key}")) not in (None, user_config.file()):
             click.echo(f"! In this folder, {origin} sets it too, and comes first.")

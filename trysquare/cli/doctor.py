@@ -20,7 +20,7 @@ def command(fix: bool, yes: bool, image: str | None, config: Path | None) -> Non
     Example:
       trysquare doctor --fix --yes
     """
-    from trysquare.upkeep.doctor import examine
+    from trysquare.doctor.checkup import examine
 
     if yes and not fix:
         raise click.UsageError("--yes answers the questions of --fix. Give both.")

@@ -27,8 +27,8 @@ def command(folder: Path, repo: str | None, example: bool) -> None:
 
 
 def _example(folder: Path) -> list[str]:
-    from trysquare.skeleton.blank import Project, render
-    from trysquare.skeleton.example import build_repository, example_files
+    from trysquare.init.blank import Project, render
+    from trysquare.init.example import build_repository, example_files
 
     files = example_files() | {"dodo.py": render("dodo.py", Project())}
     _write(folder, files, essential=list(files))
@@ -39,7 +39,7 @@ def _example(folder: Path) -> list[str]:
 def _blank(folder: Path, repo: str | None) -> list[str]:
     import tomli_w
 
-    from trysquare.skeleton.blank import Project, describe, render
+    from trysquare.init.blank import Project, describe, render
     from trysquare.spec.config import FILE_NAME, find, load_config
 
     config = find(folder)

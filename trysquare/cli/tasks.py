@@ -135,7 +135,7 @@ def mine(
     """
     from msgspec.structs import replace
 
-    from trysquare.spec.model import Load
+    from trysquare.spec.model import Limits
     from trysquare.suites.bench import Bench
     from trysquare.suites.mine import Miner, Search
     from trysquare.suites.origin import find_repository, span
@@ -154,7 +154,7 @@ def mine(
     test_command = test_command or _usual_command(shelf, repository.folder, bool(setup))
     recipe = Recipe(shelf, test_command, setup, prepare)
     unknown = {} if repository.name in machine.repos else {repository.name: str(repository.folder)}
-    load = Load(concurrency, timeout)
+    load = Limits(concurrency, timeout)
     with Bench(replace(machine, repos=machine.repos | unknown), load, shelf.folder, own_clones=True) as bench:
         bench.need_sandbox()
         screen.say(f"Mining {repository.name} with: {test_command}")
@@ -196,7 +196,7 @@ def import_(
     Example:
       trysquare tasks import instances.jsonl --only pallets/flask --setup ./install.sh
     """
-    from trysquare.spec.model import Load
+    from trysquare.spec.model import Limits
     from trysquare.suites.bench import Bench
     from trysquare.suites.instances import read_instances
     from trysquare.suites.recipe import Recipe
@@ -205,7 +205,7 @@ def import_(
 
     instances, shelf = select(read_instances(file), only), Shelf(into or Path(), config)
     recipe = Recipe(shelf, test_command, setup, prepare)
-    with Bench(shelf.config.machine, Load(), shelf.folder, own_clones=True) as bench:
+    with Bench(shelf.config.machine, Limits(), shelf.folder, own_clones=True) as bench:
         if not import_instances(instances, shelf, recipe, bench, _screen(no_progress)):
             raise Refusal("Not every instance was imported. Mend those above and run again, or use --only.")
     _list(shelf.next_steps("PATH/OF/A/CLONE", {}))
@@ -221,7 +221,7 @@ def _screen(no_progress: bool) -> "Screen":
 
 
 def _usual_command(shelf: "Shelf", repo: Path, installed: bool) -> str:
-    from trysquare.skeleton.blank import describe
+    from trysquare.init.blank import describe
     from trysquare.suites.recipe import narrowed
 
     task = shelf.scenario.task if shelf.scenario else None

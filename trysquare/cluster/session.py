@@ -20,7 +20,7 @@ class Lost(Exception):
     """The worker went away, and with it the call."""
 
 
-class Tenant(Protocol):
+class WorkerState(Protocol):
     """What a session keeps between calls. Each call gets it as its first argument."""
 
     def stop(self) -> None:
@@ -30,7 +30,7 @@ class Tenant(Protocol):
 
 
 class Session:
-    def __init__(self, tenant: Tenant) -> None:
+    def __init__(self, tenant: WorkerState) -> None:
         self._tenant = tenant
         self._claimed: set[bytes] = set()
         self._in_flight = 0

@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from trysquare.archive.files import file_digest, write
-from trysquare.archive.records import Change, Ending, Transcript, Usage
+from trysquare.archive.records import Cause, Change, Ending, Transcript, Usage
 from trysquare.errors import SetupFailed
 from trysquare.measuring.call import Call
 from trysquare.measuring.site import Site
 from trysquare.spec.cells import FEEDBACK_HEADING
-from trysquare.spec.model import Contents, Digest, Inputs, Load
+from trysquare.spec.model import Contents, Digest, Inputs, Limits
 from trysquare.workspace.files import remove
 from trysquare.workspace.patch import Files, capture
 from trysquare.workspace.placed import given_files, hide_from_git
@@ -26,7 +27,7 @@ SENT = "sent"
 class Order(Struct, frozen=True):
     inputs: Inputs
     commit: str
-    load: Load
+    load: Limits
     feedback: bool = False
 
 
@@ -46,6 +47,8 @@ class Product(Struct):
     thinking: str | None = None
     image: str | None = None
     build: tuple[str, ...] = ()
+    cause: Cause | None = None
+    started: datetime | None = None
 
 
 def files_of(folder: Path) -> Path:
@@ -127,6 +130,8 @@ def _conclude(
         model=reading.model,
         thinking=reading.thinking,
         image=call.ticket.image,
+        cause=reading.cause,
+        started=(datetime.now(UTC) - timedelta(seconds=call.outcome.seconds)).replace(microsecond=0),
         build=tuple(f"{name}={value}" for name, value in build.items()),
     )
     # From here on the tree is not needed, whatever happens to this process.

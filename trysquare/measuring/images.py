@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from trysquare.archive.entry import Entry
+from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal
 from trysquare.sandbox.base import Sandbox
 from trysquare.spec.config import FILE_NAME
@@ -39,7 +39,7 @@ def image_digest(machine: Machine, sandbox: Sandbox, image: str | None) -> str |
     raise Refusal(f"{backend} has no image {image}. Build it, or fetch it: {backend} pull {image}")
 
 
-def check_unchanged(image: str, present: str, paid: Iterable[Entry]) -> None:
+def check_unchanged(image: str, present: str, paid: Iterable[RunFolder]) -> None:
     """Refuse to put runs of two images in one table."""
     changed = {
         entry.run.cell: recorded

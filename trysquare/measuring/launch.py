@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from trysquare.archive.entry import Entry
 from trysquare.archive.folder import Archive
+from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal
 from trysquare.measuring.attempt import SENT, Order, Product, perform, recover
 from trysquare.measuring.images import check_unchanged, image_of
@@ -143,13 +143,13 @@ class Launch:
         """A person who scores a run must not read its cell in its path."""
         return any(validator.mode == "form" for validator in self.experiment.validators)
 
-    def entry(self, run: Run) -> Entry:
+    def entry(self, run: Run) -> RunFolder:
         """Where the run is, or will be."""
         if entry := self.archive.entries.get(run.id):
             return entry
         if self._folders is None:
             self._folders = self.archive.cell_folders(self.experiment.cells)
-        return Entry(self.archive.run_folder(run, None if self.blind else self._folders[run.cell]), run)
+        return RunFolder(self.archive.run_folder(run, None if self.blind else self._folders[run.cell]), run)
 
     def file_blind(self) -> None:
         """For runs measured before the scenario had a form."""

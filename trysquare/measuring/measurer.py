@@ -2,8 +2,8 @@
 
 import secrets
 
-from trysquare.archive.entry import Entry
 from trysquare.archive.records import RESULTS, Attempt
+from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal
 from trysquare.measuring import wording
 from trysquare.measuring.admission import Admission, Breaker
@@ -83,7 +83,7 @@ class Measurer:
             if self.admission.objection:
                 launch.halt(self.admission.objection)
 
-    def _attempts(self, entry: Entry) -> None:
+    def _attempts(self, entry: RunFolder) -> None:
         launch, experiment = self._launch, self._experiment
         failed_before = any(attempt.ending != "interrupted" for attempt in entry.failures)
         order = Order(
@@ -123,7 +123,7 @@ class Measurer:
                 )
             seen.add(product.version)
 
-    def _carry(self, other: Entry, origin: str) -> None:
+    def _carry(self, other: RunFolder, origin: str) -> None:
         launch = self._launch
         launch.changing()
         if failed := launch.archive.entries.get(other.run.id):

@@ -5,8 +5,8 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from trysquare.archive.entry import Entry
 from trysquare.archive.folder import Archive
+from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal, suggestion
 from trysquare.measuring.horizon import Horizon
 from trysquare.measuring.readiness import Pin, check_files, local_commits
@@ -66,7 +66,7 @@ class Plan:
         return self.present | dict(_pin(entry) for entry, _ in self.carried.values()) | self.recorded
 
     @cached_property
-    def available(self) -> dict[str, tuple[Entry, str]]:
+    def available(self) -> dict[str, tuple[RunFolder, str]]:
         """Wanted runs that a smaller matrix has paid for already, each with that matrix's name."""
         wanted = {run.id: run for run in self.wanted if not self._overwrites(run)}
         commits, found = self.present | self.recorded, {}
@@ -84,7 +84,7 @@ class Plan:
         return found
 
     @property
-    def carried(self) -> dict[str, tuple[Entry, str]]:
+    def carried(self) -> dict[str, tuple[RunFolder, str]]:
         return self.available if self.wishes.extend else {}
 
     def check(self) -> None:
@@ -121,7 +121,7 @@ class Plan:
             )
         self.commits  # noqa: B018 - resolving them is the check
 
-    def _is_changed(self, entry: Entry) -> bool:
+    def _is_changed(self, entry: RunFolder) -> bool:
         return self.experiment.cells[entry.run.cell].inputs.get(entry.run.task) != entry.configuration.inputs
 
     def _selects(self, run: Run) -> bool:
@@ -156,7 +156,7 @@ class Plan:
                 )
 
 
-def changed_inputs(experiment: Experiment, paid: Iterable[Entry]) -> dict[str, list[str]]:
+def changed_inputs(experiment: Experiment, paid: Iterable[RunFolder]) -> dict[str, list[str]]:
     """The inputs that the scenario now gives otherwise than these runs had them, by declared cell."""
     changed: dict[str, set[str]] = {cell: set() for cell in experiment.cells}
     for entry in paid:
@@ -165,12 +165,12 @@ def changed_inputs(experiment: Experiment, paid: Iterable[Entry]) -> dict[str, l
     return {cell: sorted(keys) for cell, keys in changed.items() if keys}
 
 
-def _differing(inputs: Inputs, entry: Entry) -> set[str]:
+def _differing(inputs: Inputs, entry: RunFolder) -> set[str]:
     archived = entry.configuration.inputs
     keys = () if inputs == archived else Inputs.__struct_fields__
     return {_KEY_NAMES.get(key, key) for key in keys if getattr(inputs, key) != getattr(archived, key)}
 
 
-def _pin(entry: Entry) -> tuple[Pin, str]:
+def _pin(entry: RunFolder) -> tuple[Pin, str]:
     inputs = entry.configuration.inputs
     return (inputs.repo, inputs.etalon), entry.configuration.conditions.commit

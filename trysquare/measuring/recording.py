@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from trysquare.archive.entry import Entry
 from trysquare.archive.records import RESULTS, Attempt, Conditions, Configuration, Result
+from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal
 from trysquare.measuring import wording
 from trysquare.measuring.attempt import Product, files_of
@@ -33,9 +33,11 @@ def settle(launch: Launch) -> None:
     launch.file_blind()
 
 
-def record(launch: Launch, entry: Entry, attempt: Attempt, product: Product) -> None:
+def record(launch: Launch, entry: RunFolder, attempt: Attempt, product: Product) -> None:
     folder, inputs, load = scratch_of(launch, attempt), product.order.inputs, product.order.load
-    ended = {key: getattr(product, key) for key in ("ending", "detail", "usage", "duration")}
+    ended = {
+        key: getattr(product, key) for key in ("ending", "detail", "usage", "duration", "cause", "started")
+    }
     if product.ending in RESULTS:
         conditions = Conditions(
             product.order.commit,

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from trysquare.cluster import parcels
+from trysquare.cluster import transfer
 from trysquare.cluster.member import Member
 from trysquare.cluster.pool import Pool, Stopped
 from trysquare.cluster.session import Lost
@@ -101,7 +101,7 @@ class Remote:
 
     def _land(self, member: Member, delivery: Delivery, folder: Path) -> Product:
         product, files = delivery
-        parcels.unpack(files, files_of(folder))
+        transfer.unpack(files, files_of(folder))
         keep(product, folder)
         with self._lock:
             self._safe[member].append(folder.name)
@@ -154,5 +154,5 @@ class Remote:
         origin = Origin(table, name, etalon, source.commit, f"{digest(where)[:16]}/{owner_and_repo(where)}")
         theirs = member.call(Worker.commits, origin)
         member.call(
-            Worker.adopt, origin, None if source.commit in theirs else parcels.history(source, theirs)
+            Worker.adopt, origin, None if source.commit in theirs else transfer.history(source, theirs)
         )

@@ -20,7 +20,7 @@ from trysquare.measuring.preparing import make_template
 from trysquare.sandbox.base import INSIDE, Container, Job, Place
 from trysquare.sandbox.processes import Command, Outcome, Processes, tail
 from trysquare.spec.config import address, is_url
-from trysquare.spec.model import Contents, Experiment, Inputs, Load, Machine, digest
+from trysquare.spec.model import Contents, Experiment, Inputs, Limits, Machine, digest
 from trysquare.workspace import cargo
 from trysquare.workspace.files import remove
 from trysquare.workspace.patch import Files, place
@@ -38,7 +38,7 @@ class Site:
     """In a rehearsal, the scripted model that agents call instead of their provider."""
 
     def __init__(
-        self, machine: Machine, contents: Contents, load: Load, scratch: Path, hidden: Sequence[Path] = ()
+        self, machine: Machine, contents: Contents, load: Limits, scratch: Path, hidden: Sequence[Path] = ()
     ) -> None:
         self.machine = machine
         self.contents = contents
@@ -75,7 +75,7 @@ class Site:
         own_workdir(self.machine.workdir)
         self.scratch.mkdir(parents=True, exist_ok=True)
         lock = self._exits.enter_context((self.scratch / "lock").open("a"))
-        # Wardens hold it too, so this waits until the last agent of a killed launch is gone.
+        # Supervisors hold it too, so this waits until the last agent of a killed launch is gone.
         fcntl.flock(lock, fcntl.LOCK_EX)
         self._exits.callback(remove, self.scratch / "spare")
         self._exits.callback(self._trees.close)

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from trysquare.archive.entry import Entry
 from trysquare.archive.records import Usage, total
+from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal
 from trysquare.measuring.budget import Budget
 from trysquare.measuring.launch import Launch
@@ -23,7 +23,7 @@ class Spending:
         self._budgets = budgets
         self._judged: set[Run] = set()
         self._one_at_a_time = threading.Lock()
-        self.judges: Callable[[Entry], None] = lambda entry: None
+        self.judges: Callable[[RunFolder], None] = lambda entry: None
 
     def check(self) -> None:
         """Before the first run."""
@@ -58,14 +58,14 @@ class Spending:
         for budget in self._budgets:
             budget.spend(run, usage)
 
-    def finish(self, entry: Entry) -> None:
+    def finish(self, entry: RunFolder) -> None:
         """Under a budget a run is judged before it gives up its slot, so that its whole price is known."""
         if self._budgets:
             self._judge(entry)
         for budget in self._budgets:
             budget.finish(entry.run, paid=entry.result is not None)
 
-    def judge(self, entry: Entry) -> None:
+    def judge(self, entry: RunFolder) -> None:
         if not self._budgets:
             self.judges(entry)
         elif entry.result and entry.run not in self._judged:
@@ -74,7 +74,7 @@ class Spending:
                     self._launch.halt(why)
                 self._judge(entry)
 
-    def _judge(self, entry: Entry) -> None:
+    def _judge(self, entry: RunFolder) -> None:
         self._judged.add(entry.run)
         before = self._judges_usage(entry) or Usage()
         self.judges(entry)
@@ -82,7 +82,7 @@ class Spending:
             cost = (after.cost or 0) - (before.cost or 0)
             self.spend(entry.run, Usage(input=after.tokens - before.tokens, cost=cost))
 
-    def _judges_usage(self, entry: Entry) -> Usage | None:
+    def _judges_usage(self, entry: RunFolder) -> Usage | None:
         scores = (
             entry.score(validator.name) for validator in self._launch.experiment.validators if validator.judge
         )

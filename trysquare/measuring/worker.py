@@ -7,19 +7,19 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from trysquare.cluster import parcels
+from trysquare.cluster import transfer
 from trysquare.measuring import attempt
 from trysquare.measuring.attempt import Order, Product, files_of
 from trysquare.measuring.readiness import Needs, unmet
 from trysquare.measuring.site import Site
 from trysquare.spec.config import load_config
-from trysquare.spec.model import Contents, Load
+from trysquare.spec.model import Contents, Limits
 from trysquare.workspace.files import remove
 from trysquare.workspace.git import git
 from trysquare.workspace.repository import is_commit
 from trysquare.workspace.source import exclusive, pin
 
-Delivery = tuple[Product, parcels.Parcel]
+Delivery = tuple[Product, transfer.Parcel]
 
 
 class Origin(Struct, frozen=True):
@@ -34,7 +34,7 @@ class Origin(Struct, frozen=True):
 
 
 class Worker:
-    def __init__(self, load: Load) -> None:
+    def __init__(self, load: Limits) -> None:
         machine = load_config(Path.cwd()).machine
         self._folder = machine.workdir / "cluster"
         scratch = self._folder / "launches" / secrets.token_hex(8)
@@ -57,13 +57,13 @@ class Worker:
         return self.site.image(name)
 
     def commits(self, origin: Origin) -> list[str]:
-        return parcels.commits_in(self._folder / "sources" / origin.folder)
+        return transfer.commits_in(self._folder / "sources" / origin.folder)
 
-    def adopt(self, origin: Origin, history: parcels.History | None) -> None:
+    def adopt(self, origin: Origin, history: transfer.History | None) -> None:
         """Make the name stand for what was sent, whatever this worker's own config says."""
         machine, repository = self.site.machine, self._folder / "sources" / origin.folder
         if history:
-            parcels.receive(repository, history)
+            transfer.receive(repository, history)
         getattr(machine, origin.table)[origin.name] = str(repository)
         if origin.table == "harness" and not is_commit(origin.etalon):
             # An extension is asked for by its tag, which an earlier launch may have pinned elsewhere.
@@ -83,7 +83,7 @@ class Worker:
         folder = self._folder / "attempts" / key
         folder.mkdir(parents=True)
         with exclusive(folder):
-            return attempt.perform(self.site, order, folder), parcels.pack(files_of(folder))
+            return attempt.perform(self.site, order, folder), transfer.pack(files_of(folder))
 
     def collect(self, key: str) -> Delivery | None:
         """An attempt of a launch that died. It may still be ending."""
@@ -91,7 +91,7 @@ class Worker:
             return None
         with exclusive(folder):
             product = attempt.concluded(folder)
-            return (product, parcels.pack(files_of(folder))) if product else None
+            return (product, transfer.pack(files_of(folder))) if product else None
 
     def forget(self, keys: Sequence[str]) -> None:
         for key in keys:

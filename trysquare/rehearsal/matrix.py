@@ -8,9 +8,9 @@ from trysquare.agents import agent, bricks
 from trysquare.errors import Refusal
 from trysquare.measuring import readiness
 from trysquare.measuring.site import Site
-from trysquare.rehearsal.arrival import faults
 from trysquare.rehearsal.differences import differences, summary
 from trysquare.rehearsal.stage import Stage, Take, rehearse
+from trysquare.rehearsal.treatment_check import faults
 from trysquare.spec.model import Experiment
 
 

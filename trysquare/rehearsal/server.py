@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from trysquare.archive.records import Usage, total
+from trysquare.rehearsal.protocols import WIRES
 from trysquare.rehearsal.script import BILL, Json, Received, Script
-from trysquare.rehearsal.wires import WIRES
 
 
 class ScriptedModel(ThreadingHTTPServer):

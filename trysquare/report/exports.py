@@ -11,11 +11,11 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from trysquare.archive.entry import Entry
 from trysquare.archive.files import write
 from trysquare.archive.folder import Archive
 from trysquare.archive.names import slugs
 from trysquare.archive.records import Measures, Row
+from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal
 from trysquare.report.analysis import require_runs
 from trysquare.report.atif import trajectory
@@ -106,7 +106,7 @@ def export(kind: str, experiment: Experiment, measures: Measures, archive: Archi
     return written
 
 
-def _paid(measures: Measures, archive: Archive) -> list[tuple[Row, Entry, str]]:
+def _paid(measures: Measures, archive: Archive) -> list[tuple[Row, RunFolder, str]]:
     """The runs that have a result, each with a safe name for its cell."""
     names = slugs(dict.fromkeys(row.cell for row in measures.rows))
     entries = ((row, archive.entries.get(row.id)) for row in measures.rows)

@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 import msgspec
 
-from trysquare.archive.entry import Entry
 from trysquare.archive.files import write
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Event, Measures, Row
+from trysquare.archive.run_folder import RunFolder
 from trysquare.report import figures, stamp
 from trysquare.report.templating import fill
 from trysquare.report.text import run_label, shortened
@@ -66,7 +66,7 @@ def _page(title: str, row: Row, archive: Archive) -> bytes:
     )
 
 
-def _diff(entry: Entry, archive: Archive) -> Excerpt:
+def _diff(entry: RunFolder, archive: Archive) -> Excerpt:
     with entry.patch.open("rb") as file:
         data = file.read(_DIFF_BYTES + 1)
     text = data[:_DIFF_BYTES].decode(errors="replace")
@@ -81,7 +81,7 @@ def _diff(entry: Entry, archive: Archive) -> Excerpt:
     return Excerpt(parts, cut, link(entry.patch, archive.pages))
 
 
-def _transcript(entry: Entry, archive: Archive) -> Excerpt:
+def _transcript(entry: RunFolder, archive: Archive) -> Excerpt:
     events = entry.transcript().events
     parts = [_event(event) for event in events[:_EVENTS]]
     if left_out := events[_EVENTS:]:

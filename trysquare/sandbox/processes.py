@@ -13,7 +13,7 @@ from typing import Literal, Self
 import msgspec
 from msgspec import Struct
 
-_WARDEN = str(Path(__file__).with_name("warden.py"))
+_SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
 
 
 class Command(Struct, frozen=True):
@@ -58,11 +58,11 @@ class Outcome(Struct, frozen=True, array_like=True):
 
 
 class Processes:
-    """Thread-safe. Each command in flight has a warden to itself; idle wardens are used again."""
+    """Thread-safe. Each command in flight has a supervisor to itself; idle supervisors are used again."""
 
     def __init__(self, held: Sequence[int] = ()) -> None:
         """`held` are descriptors, such as locks, to keep open until the last command has ended."""
-        # Wardens watch this pipe. It closes when we stop, and also when we are killed.
+        # Supervisors watch this pipe. It closes when we stop, and also when we are killed.
         self._lifeline, writer = os.pipe()
         self._writer = os.fdopen(writer, "wb")
         self._held = held
@@ -86,25 +86,25 @@ class Processes:
             "timeout": timeout,
             "limit": int(limit * 1_000_000),
         }
-        warden = self._warden()
-        assert warden.stdin and warden.stdout
-        warden.stdin.write(marshal.dumps(order))
-        warden.stdin.flush()
-        if not (line := warden.stdout.readline()):
-            warden.communicate()
+        supervisor = self._supervisor()
+        assert supervisor.stdin and supervisor.stdout
+        supervisor.stdin.write(marshal.dumps(order))
+        supervisor.stdin.flush()
+        if not (line := supervisor.stdout.readline()):
+            supervisor.communicate()
             raise OSError(errno.ECHILD, f"the process that watched {command.argv[0]} was killed")
-        self._idle.append(warden)
+        self._idle.append(supervisor)
         outcome = Outcome.parse(line)
         if outcome.how == "unrecorded" or (outcome.how, outcome.code) == ("unstarted", errno.ENOSPC):
             raise OSError(outcome.code, os.strerror(outcome.code), str(logs))
         return outcome
 
-    def _warden(self) -> "subprocess.Popen[bytes]":
+    def _supervisor(self) -> "subprocess.Popen[bytes]":
         with suppress(IndexError):
             return self._idle.pop()
         kept = [self._lifeline, *self._held]
         return subprocess.Popen(
-            [sys.executable, "-I", "-S", _WARDEN, *map(str, kept)],
+            [sys.executable, "-I", "-S", _SUPERVISOR, *map(str, kept)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 
-from trysquare.archive.entry import Entry
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import MatrixState, Measures, Row, RunState, total
+from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal
 from trysquare.measuring.horizon import Horizon
 from trysquare.scoring.answer import Kind, allowed_kinds, kind
@@ -99,20 +99,24 @@ def _blank(run: Run) -> Row:
     )
 
 
-def _row(experiment: Experiment, fingerprints: Fingerprints, entry: Entry) -> Row:
+def _row(experiment: Experiment, fingerprints: Fingerprints, entry: RunFolder) -> Row:
     row, last = _blank(entry.run), entry.result or entry.failures[-1]
     row.usage, row.duration, row.ending, row.detail = last.usage, last.duration, last.ending, last.detail
-    row.attempts = entry.attempts
+    row.attempts, row.cause, row.started = entry.attempts, last.cause, last.started
     if not entry.result:
         row.state = "missing" if last.ending == "interrupted" else "empty"
         return row
-    row.state = "valid"
+    row.state, configuration = "valid", entry.configuration
+    row.cli, row.cli_version = configuration.inputs.cli, configuration.conditions.version or None
+    row.model = f"{configuration.inputs.provider}/{configuration.inputs.model}"
+    row.model_answered = configuration.model_answered
     for validator in experiment.validators:
         score = fingerprints.current(validator, entry)
         if score and score.error:
             row.state, row.detail = "validator_failed", f"{validator.name}: {score.error}"
         elif score and all(metric in score.metrics for metric in validator.metrics):
             row.metrics |= {metric: score.metrics[metric] for metric in validator.metrics}
+            row.timed_out += [m for m in validator.metrics if "timed out after" in score.reasons.get(m, "")]
             row.reasons |= {
                 metric: score.reasons[metric] for metric in validator.metrics if metric in score.reasons
             }

@@ -8,8 +8,8 @@ from typing import Any
 
 import tomli_w
 
-from trysquare.archive.entry import Entry
 from trysquare.archive.records import Score
+from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal, suggestion
 from trysquare.measuring.launch import Launch
 from trysquare.scoring.answer import allowed_kinds, kind
@@ -46,7 +46,7 @@ class Form:
         entries = launch.archive.entries.values()
         self._entries = {e.run.id: e for e in entries if e.result and e.run.task in launch.experiment.tasks}
 
-    def _answers(self, entry: Entry) -> dict[str, Any]:
+    def _answers(self, entry: RunFolder) -> dict[str, Any]:
         for validator in self._owners.values():
             check_name_is_free(validator, entry)
         scores = {
@@ -130,7 +130,7 @@ class Form:
             raise Refusal(f'{where} is {typed!r}. It must be {", or ".join(allowed[:2])}, or "n/a".')
         return value
 
-    def _save(self, entry: Entry, validator: Validator, metric: str, value: object) -> None:
+    def _save(self, entry: RunFolder, validator: Validator, metric: str, value: object) -> None:
         self._launch.changing()
         earlier = self._fingerprints.current(validator, entry)
         metrics = (earlier.metrics if earlier else {}) | {metric: value}
@@ -141,7 +141,7 @@ class Form:
         )
 
 
-def _sheet(entry: Entry, folder: Path) -> dict[str, object]:
+def _sheet(entry: RunFolder, folder: Path) -> dict[str, object]:
     paths = {
         "diff": os.path.relpath(entry.patch, folder),
         "response": os.path.relpath(entry.response, folder),
@@ -150,7 +150,7 @@ def _sheet(entry: Entry, folder: Path) -> dict[str, object]:
     return {"id": entry.run.id, "seal": _seal(entry), **task, **paths}
 
 
-def _seal(entry: Entry) -> str:
+def _seal(entry: RunFolder) -> str:
     """Of what the person was shown. A run that is measured again keeps its id."""
     assert entry.result
     return digest([entry.run.id, entry.result.patch, entry.transcript().response])[:8]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from trysquare.archive.entry import Entry
+from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal, SetupFailed
 from trysquare.measuring.readiness import cannot_isolate
 from trysquare.measuring.site import Site
@@ -22,7 +22,7 @@ def runs_code(validator: Validator) -> bool:
     )
 
 
-def answer(site: Site, subject: Subject, entry: Entry, validator: Validator, folder: Path) -> Answer:
+def answer(site: Site, subject: Subject, entry: RunFolder, validator: Validator, folder: Path) -> Answer:
     """`folder` is where a script runs."""
     if runs_code(validator) and (
         problem := site.once("sandbox", lambda: cannot_isolate(site.machine, site.sandbox))

@@ -3,8 +3,8 @@
 import secrets
 from pathlib import Path
 
-from trysquare.archive.entry import Entry
 from trysquare.archive.records import Score, total
+from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Interrupted, Refusal
 from trysquare.measuring import wording
 from trysquare.measuring.call import Call
@@ -26,7 +26,7 @@ class Judges:
         self._fingerprints = Fingerprints(launch.experiment)
         self._streak = 0
 
-    def due(self, entry: Entry) -> list[Validator]:
+    def due(self, entry: RunFolder) -> list[Validator]:
         return self._fingerprints.due(entry, ("judge",))
 
     def check(self, plan: Plan) -> int:
@@ -45,7 +45,7 @@ class Judges:
                     )
         return waiting
 
-    def judge(self, entry: Entry) -> None:
+    def judge(self, entry: RunFolder) -> None:
         launch = self._launch
         for validator in self.due(entry):
             if launch.stopping:
@@ -60,7 +60,7 @@ class Judges:
             if self._streak >= _FAILURES_ALLOWED:
                 launch.halt(f"The judge {validator.name!r} fails run after run. Fix that, then run again.")
 
-    def _ask(self, entry: Entry, validator: Validator) -> Score:
+    def _ask(self, entry: RunFolder, validator: Validator) -> Score:
         site, earlier = self._launch.site, entry.score(validator.name)
         assert validator.judge and entry.result
         # Named after the question, so that the next launch finds an answer that this one could not record.
@@ -104,7 +104,7 @@ class Judges:
             raise Interrupted
         return score
 
-    def _question(self, entry: Entry, validator: Validator) -> str:
+    def _question(self, entry: RunFolder, validator: Validator) -> str:
         judge, launch = validator.judge, self._launch
         assert judge
         contents, inputs = launch.experiment.contents, entry.configuration.inputs

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trysquare.archive.entry import Entry
-from trysquare.cluster import parcels
+from trysquare.archive.run_folder import RunFolder
+from trysquare.cluster import transfer
 from trysquare.cluster.session import Lost
 from trysquare.errors import Refusal
 from trysquare.measuring.launch import Launch
@@ -23,13 +23,13 @@ _TRIES = 3
 _ROOT = Path("/")
 
 
-def answer_remotely(launch: Launch, subject: Subject, entry: Entry, validator: Validator) -> Answer:
+def answer_remotely(launch: Launch, subject: Subject, entry: RunFolder, validator: Validator) -> Answer:
     remote, once, folder = launch.remote(), launch.site.once, launch.experiment.file.parent
     hidden = subject.judging.hidden
     needed = [*subject.inputs.digests(), *(hidden.files.values() if hidden else ())]
     session = entry.session.rglob("*") if validator.mode == "script" else ()
-    files = parcels.pack(entry.folder, [entry.patch, entry.base_patch, *session])
-    own = once(("parcel", validator.name), lambda: parcels.pack(_ROOT, validator.files))
+    files = transfer.pack(entry.folder, [entry.patch, entry.base_patch, *session])
+    own = once(("parcel", validator.name), lambda: transfer.pack(_ROOT, validator.files))
     # Scoring is free, so it is simply done again when its worker is lost.
     for _ in range(_TRIES):
         with suppress(Lost), remote.ready(subject.inputs, subject.commit) as member:
@@ -47,8 +47,8 @@ def _mirror(worker: Worker, validator: Validator) -> Path:
     return worker.site.scratch / "validators" / validator.name
 
 
-def _install(worker: Worker, validator: Validator, files: parcels.Parcel) -> None:
-    parcels.unpack(files, _mirror(worker, validator))
+def _install(worker: Worker, validator: Validator, files: transfer.Parcel) -> None:
+    transfer.unpack(files, _mirror(worker, validator))
 
 
 def _answer(
@@ -58,7 +58,7 @@ def _answer(
     validator: Validator,
     folder: Path,
     interpreter: str,
-    files: parcels.Parcel,
+    files: transfer.Parcel,
     contents: list[bytes],
 ) -> Answer:
     """On the worker. `folder` and `interpreter` are the coordinator's."""
@@ -71,8 +71,8 @@ def _answer(
 
     (cwd := mirror / folder.relative_to(_ROOT)).mkdir(parents=True, exist_ok=True)
     with worker.site.spare() as spare:
-        parcels.unpack(files, spare)
-        entry = Entry(str(spare), run)
+        transfer.unpack(files, spare)
+        entry = RunFolder(str(spare), run)
         subject = replace(subject, patch=entry.patch, base_patch=subject.base_patch and entry.base_patch)
         command = tuple(map(here, validator.command))
         return answer(worker.site, subject, entry, replace(validator, command=command), cwd)

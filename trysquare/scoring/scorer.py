@@ -1,7 +1,7 @@
 """The free validators, run on an archived run. A first scoring and a rescoring are the same thing."""
 
-from trysquare.archive.entry import Entry
 from trysquare.archive.records import Score
+from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal
 from trysquare.measuring import wording
 from trysquare.measuring.launch import Launch
@@ -18,12 +18,12 @@ class Scorer:
         self._force = force
         self._fingerprints = Fingerprints(launch.experiment)
 
-    def due(self, entry: Entry) -> list[Validator]:
+    def due(self, entry: RunFolder) -> list[Validator]:
         if self._force and entry.result:
             return [validator for validator in self._launch.experiment.validators if validator.mode in FREE]
         return self._fingerprints.due(entry, FREE)
 
-    def score(self, entry: Entry) -> None:
+    def score(self, entry: RunFolder) -> None:
         launch = self._launch
         for validator in self.due(entry):
             check_name_is_free(validator, entry)
@@ -43,7 +43,7 @@ class Scorer:
                 score.cut_at = launch.experiment.load.timeout
             entry.save_score(validator.name, score, output=output)
 
-    def _answer(self, entry: Entry, validator: Validator) -> Answer:
+    def _answer(self, entry: RunFolder, validator: Validator) -> Answer:
         experiment, site = self._launch.experiment, self._launch.site
         if validator.problem:
             raise Refusal(validator.problem)

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from trysquare.archive.entry import Entry
+from trysquare.archive.run_folder import RunFolder
 from trysquare.assay.commands import TREE
 from trysquare.assay.script import last_json
 from trysquare.errors import Interrupted
@@ -20,7 +20,7 @@ from trysquare.workspace.placed import given_files
 _LONGEST_ANSWER = 16_000_000
 
 
-def run_script(site: Site, subject: Subject, entry: Entry, validator: Validator, folder: Path) -> Answer:
+def run_script(site: Site, subject: Subject, entry: RunFolder, validator: Validator, folder: Path) -> Answer:
     """It runs in `folder` as the user, with their variables: it is their code, not the agent's."""
     with rebuilt(site, subject) as tree, site.spare() as spare:
         context = spare / "context.json"
@@ -48,7 +48,7 @@ def run_script(site: Site, subject: Subject, entry: Entry, validator: Validator,
 
 
 def _context(
-    site: Site, subject: Subject, entry: Entry, validator: Validator, tree: Path, spare: Path
+    site: Site, subject: Subject, entry: RunFolder, validator: Validator, tree: Path, spare: Path
 ) -> dict[str, object]:
     inputs, judging = subject.inputs, subject.judging
     # Copies, so that a careless validator cannot spoil the archive.

@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trysquare.archive.entry import Entry
 from trysquare.archive.files import file_digest
 from trysquare.archive.records import Change
+from trysquare.archive.run_folder import RunFolder
 from trysquare.assay.globs import is_artefact, matches
 from trysquare.errors import Refusal
 from trysquare.measuring.site import Site
@@ -27,7 +27,7 @@ class Subject(Struct, frozen=True):
     base_patch: Path | None = None
 
     @classmethod
-    def of(cls, entry: Entry, judging: Judging) -> "Subject":
+    def of(cls, entry: RunFolder, judging: Judging) -> "Subject":
         assert entry.result
         if not entry.patch.exists() or file_digest(entry.patch) != entry.result.patch:
             raise Refusal(f"{entry.patch} is missing or was edited. Restore it from a copy.")

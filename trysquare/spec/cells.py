@@ -4,11 +4,11 @@ import re
 
 from trysquare.spec.bricks import load_brick
 from trysquare.spec.deltas import Changes, Deltas
-from trysquare.spec.grid import Grid, Outline
+from trysquare.spec.grid import CellDraft, Grid
 from trysquare.spec.model import Cell, Digest, Inputs, Machine, digest
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import AgentTable, ScenarioFile
-from trysquare.spec.tasks import Brief
+from trysquare.spec.tasks import TaskDefaults
 
 FEEDBACK_HEADING = "## Prompt feedback"
 _FEEDBACK_REQUEST = (
@@ -33,7 +33,7 @@ class Cells:
             self._program["command"] = reader.agent_program(agent.command, "[agent] command")
         self.grid = Grid(file, Deltas(file.presets, self._bricks, reader), reader)
 
-    def build(self, outlines: list[Outline], briefs: dict[str, Brief]) -> dict[str, Cell]:
+    def build(self, outlines: list[CellDraft], briefs: dict[str, TaskDefaults]) -> dict[str, Cell]:
         cells: dict[str, Cell] = {}
         first_with: dict[Digest, str] = {}
         for outline in outlines:
@@ -50,7 +50,7 @@ class Cells:
             cells[cell.name] = cell
         return cells
 
-    def _inputs(self, outline: Outline, brief: Brief) -> Inputs:
+    def _inputs(self, outline: CellDraft, brief: TaskDefaults) -> Inputs:
         changes = outline.changes
         same_program = changes.get("cli", self._agent["cli"]) == self._agent["cli"]
         keys = self._agent | (self._program if same_program else {}) | brief.base | changes
@@ -74,7 +74,7 @@ class Cells:
             },
         )
 
-    def _prompt(self, outline: Outline, brief: Brief, keys: Changes) -> str:
+    def _prompt(self, outline: CellDraft, brief: TaskDefaults, keys: Changes) -> str:
         cell, task = f"the cell {outline.name!r}", brief.task.id
         if task and "prompt" in outline.changes:
             raise self._reader.refuse(

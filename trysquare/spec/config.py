@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from trysquare.errors import Refusal, suggestion
-from trysquare.spec import personal
+from trysquare.spec import user_config
 from trysquare.spec.model import Backend, Build, Cluster, Isolation, Machine
 from trysquare.spec.settings import MEASURED_KEYS, PATHS, WHY_NOT_HERE, BuildTable, resolved, unset_variable
 from trysquare.spec.settings import Attempts as Attempts
@@ -72,7 +72,7 @@ def find(folder: Path) -> Path | None:
 def load_config(folder: Path, given: Path | None = None) -> Config:
     """`folder` is where the search starts when no file is given."""
     file = given or find(folder)
-    layers = [(personal.file(), personal.load()), *([(file, _read(file))] if file else [])]
+    layers = [(user_config.file(), user_config.load()), *([(file, _read(file))] if file else [])]
     merged: dict[str, dict[str, Any]] = {}
     origins = {}
     for origin, tables in layers:

@@ -15,7 +15,7 @@ from trysquare.spec.strict import convert
 MOST_CELLS = 1000
 
 
-class Outline(Struct):
+class CellDraft(Struct):
     name: str
     changes: Changes
     axes: dict[str, str] = {}
@@ -29,9 +29,9 @@ class Grid:
         declared = {axis: values for axis, values in file.axes.items() if axis not in ("exclude", "include")}
         self.axes = convert(declared, dict[str, tuple[Name, ...]], reader.file, "axes")
 
-    def outlines(self) -> list[Outline]:
+    def outlines(self) -> list[CellDraft]:
         variants = (
-            Outline(name, self._deltas.resolve(delta, f"[variants.{name}]"))
+            CellDraft(name, self._deltas.resolve(delta, f"[variants.{name}]"))
             for name, delta in self._file.variants.items()
         )
         cells = [*self._product(), *self._included(), *variants]
@@ -67,7 +67,7 @@ class Grid:
                 hint = suggestion(value, self.axes[axis])
                 raise self._reader.refuse(where, f"names no value of the axis {axis!r}: {value!r}. {hint}")
 
-    def _product(self) -> Iterator[Outline]:
+    def _product(self) -> Iterator[CellDraft]:
         self._limit(math.prod(map(len, self.axes.values())))
         for axis, blocks in self._file.values.items():
             for value in blocks:
@@ -87,7 +87,7 @@ class Grid:
             # What a baseline value sets gives way to what another axis changes.
             changed = self._deltas.combine(parts[False], f"the cell {name!r}", settled={})
             baseline = self._deltas.combine(parts[True], f"the cell {name!r}", settled=changed)
-            yield Outline(name, overlay(baseline, changed), point)
+            yield CellDraft(name, overlay(baseline, changed), point)
 
     def _values(self, axis: str) -> dict[str, Changes]:
         values, blocks = self.axes[axis], self._file.values.get(axis, {})
@@ -108,10 +108,10 @@ class Grid:
                 )
         return changes
 
-    def _included(self) -> Iterator[Outline]:
+    def _included(self) -> Iterator[CellDraft]:
         raw = {"include": self._file.axes.get("include", [])}
         kind = dict[str, list[tuple[str, ...] | Included]]
         for entry in convert(raw, kind, self._reader.file, "axes")["include"]:
             delta = entry if isinstance(entry, Included) else Included(use=entry)
             name = delta.name or "".join(f"+{preset}" for preset in self._file.presets if preset in delta.use)
-            yield Outline(name, self._deltas.resolve(delta, "[axes] include"))
+            yield CellDraft(name, self._deltas.resolve(delta, "[axes] include"))

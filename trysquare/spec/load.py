@@ -8,7 +8,7 @@ from trysquare.errors import suggestion
 from trysquare.spec.cells import Cells
 from trysquare.spec.config import load_config
 from trysquare.spec.looks import check_looks
-from trysquare.spec.model import Contents, Experiment, Load, digest
+from trysquare.spec.model import Contents, Experiment, Limits, digest
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import ScenarioFile
 from trysquare.spec.strict import convert, read_toml
@@ -71,7 +71,7 @@ def load(
         looks=looks if count == protocol.repetitions else (),
         validators=validators,
         verdict=load_verdict(file.verdict, reference, validators, defaults, reader),
-        load=Load(
+        load=Limits(
             concurrency or protocol.concurrency or defaults.concurrency,
             _tidy(timeout or protocol.timeout or defaults.timeout),
             protocol.attempts or defaults.attempts,

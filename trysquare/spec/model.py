@@ -167,7 +167,7 @@ class Verdict(Struct, frozen=True):
     margin: float | None = None
 
 
-class Load(Struct, frozen=True):
+class Limits(Struct, frozen=True):
     concurrency: int = 5
     timeout: int | float = 900
     attempts: int = 3
@@ -228,7 +228,7 @@ class Experiment(Struct, frozen=True, kw_only=True):
     """The repetition counts at which a cell may stop, ending at `repetitions`."""
     validators: tuple[Validator, ...]
     verdict: Verdict
-    load: Load = Load()
+    load: Limits = Limits()
     overrides: dict[str, int | float] = {}
     """What the command line changed."""
     prompt_feedback: bool = False

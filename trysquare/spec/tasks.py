@@ -35,13 +35,13 @@ _RUNNER_FILES = (
 _NOT_A_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|^[-/]|/$")
 
 
-class Brief(Struct):
+class TaskDefaults(Struct):
     task: Task
     base: Changes
     """The keys that a cell may change."""
 
 
-def load_tasks(file: ScenarioFile, reader: Reader) -> dict[str, Brief]:
+def load_tasks(file: ScenarioFile, reader: Reader) -> dict[str, TaskDefaults]:
     shared = resolve(file.task, reader, "[task]")
     entries = [(entry, reader) for entry in file.tasks]
     if file.scenario.tasks:
@@ -59,7 +59,7 @@ def load_tasks(file: ScenarioFile, reader: Reader) -> dict[str, Brief]:
     return briefs or {"": _brief("", shared, reader, "[task]")}
 
 
-def load_entry(entry: TaskEntry, shared: dict[str, Any], reader: Reader) -> Brief:
+def load_entry(entry: TaskEntry, shared: dict[str, Any], reader: Reader) -> TaskDefaults:
     where = f"[[tasks]] {entry.id!r}"
     return _brief(entry.id, shared | resolve(entry, reader, where), reader, where)
 
@@ -107,7 +107,7 @@ def default_protected(files: Collection[str], command: Words) -> tuple[str, ...]
     return (*sorted(globs), *_RUNNER_FILES)
 
 
-def _brief(name: str, keys: dict[str, Any], reader: Reader, where: str) -> Brief:
+def _brief(name: str, keys: dict[str, Any], reader: Reader, where: str) -> TaskDefaults:
     for key in ("repo", "etalon"):
         if key not in keys:
             raise reader.refuse(where, f"lacks {key!r}. Add it.")
@@ -126,4 +126,4 @@ def _brief(name: str, keys: dict[str, Any], reader: Reader, where: str) -> Brief
         hidden,
     )
     task = Task(name, keys["repo"], keys["etalon"], judging, keys.get("solution"))
-    return Brief(task, {key: keys[key] for key in ("prompt", "setup", "history") if key in keys})
+    return TaskDefaults(task, {key: keys[key] for key in ("prompt", "setup", "history") if key in keys})

@@ -8,11 +8,11 @@ from collections.abc import Collection
 from pathlib import Path
 
 from trysquare.errors import Refusal, suggestion
-from trysquare.spec.beside import closure, fingerprint
 from trysquare.spec.config import DefaultsTable
 from trysquare.spec.model import Digest, Judge, Task, Validator, Verdict, Words, digest
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import AgentTable, ScenarioFile, ValidationTable, VerdictTable
+from trysquare.spec.validator_files import closure, fingerprint
 
 # Each built-in check, with the key that it needs in every task.
 CHECKS = {

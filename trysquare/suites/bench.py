@@ -15,7 +15,7 @@ from trysquare import sandbox
 from trysquare.errors import Interrupted, Refusal
 from trysquare.measuring.readiness import cannot_isolate
 from trysquare.measuring.site import Site
-from trysquare.spec.model import Contents, Load, Machine, digest
+from trysquare.spec.model import Contents, Limits, Machine, digest
 from trysquare.workspace.files import remove
 from trysquare.workspace.source import own_workdir
 
@@ -26,7 +26,7 @@ R = TypeVar("R")
 class Bench:
     """Use as a context manager. One at a time works on an experiment's `folder`."""
 
-    def __init__(self, machine: Machine, load: Load, folder: Path, *, own_clones: bool = False) -> None:
+    def __init__(self, machine: Machine, load: Limits, folder: Path, *, own_clones: bool = False) -> None:
         """With `own_clones`, repositories are cloned apart from those that runs use, and removed after."""
         self._workdir = machine.workdir
         self._folder = folder

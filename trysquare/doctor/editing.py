@@ -9,25 +9,25 @@ from ruamel.yaml.util import load_yaml_guess_indent
 
 from trysquare.archive.files import write
 from trysquare.errors import Refusal
-from trysquare.spec import personal
+from trysquare.spec import user_config
 from trysquare.spec.settings import resolved
 from trysquare.spec.strict import read_text
 
 
 def set_value(key: str, text: str) -> object:
     """Returns the value as it was written."""
-    table, name, _ = personal.checked(key, None)
+    table, name, _ = user_config.checked(key, None)
     if not text.strip():
         raise Refusal(
-            f"{key} needs a value. To go back to the default, delete its line in {personal.file()}."
+            f"{key} needs a value. To go back to the default, delete its line in {user_config.file()}."
         )
-    value = personal.checked(key, text)[2]
+    value = user_config.checked(key, text)[2]
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     # A relative path was typed from here, and would be read from the file's own folder.
     if not text.startswith(("~", "$")):
         value = resolved(table, name, value, Path.cwd())
-    content = personal.document()
+    content = user_config.document()
     if table == "defaults" or key in content:
         content[key] = value
     else:
@@ -37,13 +37,13 @@ def set_value(key: str, text: str) -> object:
 
 
 def missing_sections() -> list[str]:
-    content = personal.document()
-    return [name for name in personal.SECTIONS if name not in content]
+    content = user_config.document()
+    return [name for name in user_config.SECTIONS if name not in content]
 
 
 def seed() -> None:
     """Sections come empty: a default that was written down would no longer follow the machine."""
-    content = personal.document()
+    content = user_config.document()
     for name in missing_sections():
         content[name] = {}
     _save(content)
@@ -53,12 +53,12 @@ def _section(content: dict[Any, Any], name: str) -> Any:
     if content.get(name) in (None, {}):
         content[name] = {}
     if not isinstance(content[name], dict):
-        raise Refusal(f"{personal.file()}: {name} is not a section of keys. Correct that line first.")
+        raise Refusal(f"{user_config.file()}: {name} is not a section of keys. Correct that line first.")
     return content[name]
 
 
 def _save(content: dict[Any, Any]) -> None:
-    path = personal.file().resolve()  # It may be a link into a repository of dotfiles.
+    path = user_config.file().resolve()  # It may be a link into a repository of dotfiles.
     before = read_text(path, "per-user config") if path.exists() else ""
     yaml, text = YAML(), io.StringIO()
     yaml.width = 4096

@@ -13,7 +13,7 @@ from trysquare.errors import Refusal
 from trysquare.spec.model import Run
 
 
-class Entry:
+class RunFolder:
     """The records of one run, read once and kept in step with what is written."""
 
     def __init__(self, folder: str, run: Run, result: Result | None = None) -> None:
@@ -23,7 +23,7 @@ class Entry:
         self.result = result
 
     @classmethod
-    def read(cls, folder: str) -> "Entry | None":
+    def read(cls, folder: str) -> "RunFolder | None":
         if result := read_record(f"{folder}/run.json", Result):
             return cls(folder, result.run, result)
         attempts = _read_attempts(folder)
@@ -124,7 +124,7 @@ class Entry:
         own = self.attempt_folder(result.attempts)
         shutil.rmtree(own if self.failures else own.parent, ignore_errors=True)
 
-    def copy_of(self, other: "Entry", origin: str) -> None:
+    def copy_of(self, other: "RunFolder", origin: str) -> None:
         """Become a copy of a finished run of the matrix named `origin`."""
         assert other.result
         draft = self.folder.with_name(f".{self.folder.name}")

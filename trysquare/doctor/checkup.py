@@ -15,14 +15,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from trysquare import agents
+from trysquare.doctor import editing
 from trysquare.errors import Refusal
 from trysquare.measuring.readiness import Needs, cannot_isolate
 from trysquare.measuring.site import Site
 from trysquare.sandbox.base import Container
-from trysquare.spec import personal
+from trysquare.spec import user_config
 from trysquare.spec.config import FILE_NAME, load_config
-from trysquare.spec.model import Contents, Load, Machine
-from trysquare.upkeep import editing
+from trysquare.spec.model import Contents, Limits, Machine
 from trysquare.workspace import cargo
 from trysquare.workspace.git import git
 from trysquare.workspace.source import own_workdir
@@ -54,7 +54,7 @@ def examine(folder: Path, config: Path | None, image: str | None) -> Iterator[tu
     with tempfile.TemporaryDirectory() as scratch:
         # A scratch folder of its own, since only --fix may make the workdir.
         spare = Path(scratch).resolve()
-        with Site(replace(machine, workdir=spare), Contents(), Load(), spare / "site") as site:
+        with Site(replace(machine, workdir=spare), Contents(), Limits(), spare / "site") as site:
             yield from _programs(site, image)
             yield "cluster", _cluster(site, image)
 
@@ -70,7 +70,7 @@ def _git() -> Finding:
 
 
 def _user_config() -> Finding:
-    path, warnings = personal.file(), personal.read()[1]
+    path, warnings = user_config.file(), user_config.read()[1]
     try:
         missing = editing.missing_sections()
     except Refusal:

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from trysquare.cli import main
-from trysquare.spec import personal
+from trysquare.spec import user_config
 from trysquare.spec.config import load_config
 from trysquare.spec.load import load
 
@@ -16,7 +16,7 @@ def file(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
     path = tmp_path / "home/.trusty-tools/trysquare/config.yaml"
-    assert personal.file() == path
+    assert user_config.file() == path
     return path
 
 

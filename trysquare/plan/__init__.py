@@ -1,0 +1,1 @@
+"""What an experiment still needs, read from its archive. Nothing here writes or launches."""
