@@ -5,7 +5,7 @@ import json
 import msgspec
 import tomli_w
 
-from trysquare.rehearsal.script import Call
+from trysquare.rehearsal.script import ScriptedCall
 
 CLIS = ("pi", "claude", "codex", "opencode")
 KEY = "dummy-key-of-the-test"
@@ -53,32 +53,40 @@ def cli_of(received):
 
 def write(cli, path, line):
     return {
-        "pi": Call("write", {"path": path, "content": f"{line}\n"}),
-        "claude": Call("Write", {"file_path": path, "content": f"{line}\n"}),
-        "codex": Call("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch"),
-        "opencode": Call("write", {"filePath": path, "content": f"{line}\n"}),
+        "pi": ScriptedCall("write", {"path": path, "content": f"{line}\n"}),
+        "claude": ScriptedCall("Write", {"file_path": path, "content": f"{line}\n"}),
+        "codex": ScriptedCall(
+            "apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch"
+        ),
+        "opencode": ScriptedCall("write", {"filePath": path, "content": f"{line}\n"}),
     }[cli]
 
 
 def shell(cli, command):
     if cli == "codex":
-        return Call("exec_command", {"cmd": command})
-    return Call("Bash" if cli == "claude" else "bash", {"command": command, "description": "A command"})
+        return ScriptedCall("exec_command", {"cmd": command})
+    return ScriptedCall(
+        "Bash" if cli == "claude" else "bash", {"command": command, "description": "A command"}
+    )
 
 
 def delegate(cli, subagent):
     task = {"description": "A task", "prompt": "Review it.", "subagent_type": subagent}
     return {
-        "pi": Call("subagent", {"agent": subagent, "task": "Review it."}),
-        "claude": Call("Agent", task | {"run_in_background": False}),
-        "codex": Call("multi_agent_v1.spawn_agent", {"agent_type": subagent, "message": "Review it."}),
-        "opencode": Call("task", task),
+        "pi": ScriptedCall("subagent", {"agent": subagent, "task": "Review it."}),
+        "claude": ScriptedCall("Agent", task | {"run_in_background": False}),
+        "codex": ScriptedCall(
+            "multi_agent_v1.spawn_agent", {"agent_type": subagent, "message": "Review it."}
+        ),
+        "opencode": ScriptedCall("task", task),
     }[cli]
 
 
 def look_up(cli):
     """A call to the tool of MCP_SERVER, given as the brick `docs`."""
-    return Call({"codex": "mcp__docs.lookup", "opencode": "docs_lookup"}.get(cli, "mcp__docs__lookup"), {})
+    return ScriptedCall(
+        {"codex": "mcp__docs.lookup", "opencode": "docs_lookup"}.get(cli, "mcp__docs__lookup"), {}
+    )
 
 
 MCP_SERVER = """#!/usr/bin/env python3

@@ -7,7 +7,7 @@ import pytest
 from tests import support
 from trysquare.agents import NAMES, agent
 from trysquare.agents.base import Output
-from trysquare.agents.models import same_model
+from trysquare.agents.model_names import same_model
 from trysquare.archive.records import Usage
 from trysquare.sandbox.base import INSIDE
 from trysquare.sandbox.processes import Outcome

@@ -7,7 +7,7 @@ import pytest
 
 from tests import support
 from tests.agents.dialects import AGENTS, MCP_SERVER, delegate, look_up, skill, tokens
-from trysquare.rehearsal.script import BILL, Call, Reply
+from trysquare.rehearsal.script import BILL, Reply, ScriptedCall
 
 pytestmark = pytest.mark.real_agents
 
@@ -115,7 +115,7 @@ def test_a_real_judge_answers_in_one_call_and_is_paid_once(real):
 
     def script(request):
         tool = next((name for name in ("verdict", "StructuredOutput") if name in request.tools), None)
-        return Reply(call=Call(tool, answer)) if tool else Reply(json.dumps(answer))
+        return Reply(call=ScriptedCall(tool, answer)) if tool else Reply(json.dumps(answer))
 
     real.model.script = script
     real("run")

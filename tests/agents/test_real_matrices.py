@@ -8,7 +8,7 @@ import pytest
 from tests import support
 from tests.agents.conftest import INSTALLED
 from tests.agents.dialects import AGENTS, cli_of, shell, tokens, write
-from trysquare.rehearsal.script import Call, Reply
+from trysquare.rehearsal.script import Reply, ScriptedCall
 
 pytestmark = pytest.mark.real_agents
 
@@ -53,7 +53,7 @@ def test_pi_goes_through_a_matrix_on_a_published_project(stage):
 
     def script(request):
         change = {"oldText": "PY34 = ", "newText": "PY310 = sys.version_info >= (3, 10)\nPY34 = "}
-        calls = [Call("edit", {"path": "six.py", "edits": [change]}), shell("pi", check)]
+        calls = [ScriptedCall("edit", {"path": "six.py", "edits": [change]}), shell("pi", check)]
         calls += [] if "nowhere else" in request.system else [write("pi", "NOTES.md", "Added a flag.")]
         step = len(request.results)
         return Reply(call=calls[step]) if step < len(calls) else Reply("Done.")

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from trysquare.agents.launch import OURS, Launch
+from trysquare.agents.home import OURS, AgentHome
 from trysquare.sandbox.programs import locate
 from trysquare.spec.bricks import SERVER_FILE, SKILL_FILE, Server, front_matter
 from trysquare.spec.model import Brick, Contents, Inputs
@@ -62,34 +62,34 @@ def providers(inputs: Inputs, contents: Contents) -> list[str]:
     return list(dict.fromkeys([inputs.provider, *(model.split("/")[0] for model in models if "/" in model)]))
 
 
-def place_skills(launch: Launch, folder: str) -> None:
-    for brick in of_kind(launch.request.inputs, "skills"):
-        launch.place(brick, folder)
+def place_skills(home: AgentHome, folder: str) -> None:
+    for brick in of_kind(home.request.inputs, "skills"):
+        home.place(brick, folder)
 
 
-def place_extensions(launch: Launch, folder: str = f"{OURS}/extensions") -> list[tuple[Path, str]]:
+def place_extensions(home: AgentHome, folder: str = f"{OURS}/extensions") -> list[tuple[Path, str]]:
     """Where each extension is on this machine, and where the agent finds it."""
-    request, placed = launch.request, []
+    request, placed = home.request, []
     for number, brick in enumerate(of_kind(request.inputs, "extension")):
         if brick.repo:
             checkout = request.pinned[f"{brick.repo}@{brick.tag}"]
-            launch.reads.append(checkout)
+            home.reads.append(checkout)
             placed.append((checkout / brick.load, str(checkout / brick.load)))
         else:
-            launch.place(brick, f"{folder}/{number}")
+            home.place(brick, f"{folder}/{number}")
             name = f"{folder}/{number}/{brick.load}"
-            placed.append((request.place.home / name, launch.inside(name)))
+            placed.append((request.place.home / name, home.inside(name)))
     return placed
 
 
-def place_servers(launch: Launch) -> dict[str, dict[str, Any]]:
+def place_servers(home: AgentHome) -> dict[str, dict[str, Any]]:
     """Each MCP server as `{"url"}` or `{"command", "args", "env"}`, by name."""
-    request, placed = launch.request, dict[str, dict[str, Any]]()
+    request, placed = home.request, dict[str, dict[str, Any]]()
     for server in servers(request.inputs, request.contents):
         if server.command is None:
             placed[server.name] = {"url": server.url}
             continue
         argv, reads = locate(server.command, request.contents, request.place.home / OURS / server.name)
-        launch.reads += reads
+        home.reads += reads
         placed[server.name] = {"command": argv[0], "args": argv[1:], "env": server.env}
     return placed

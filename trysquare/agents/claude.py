@@ -8,11 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from trysquare.agents import answers, bricks, logins
+from trysquare.agents import bricks, judge_answer, logins
 from trysquare.agents.base import Invocation, Output, Reading, Request
-from trysquare.agents.launch import OURS, SCRIPTED_KEY, Launch
-from trysquare.agents.reader import Json, Reader, count, price, text_of
-from trysquare.agents.refusals import DEFAULT_LEVEL, check_cell, check_slash_command
+from trysquare.agents.cell_checks import DEFAULT_LEVEL, check_cell, check_slash_command
+from trysquare.agents.home import OURS, SCRIPTED_KEY, AgentHome
+from trysquare.agents.output_reader import Json, OutputReader, count, price, text_of
 from trysquare.agents.variables import NETWORK, provider_variables
 from trysquare.archive.records import Event, Usage, total
 from trysquare.errors import Refusal, suggestion
@@ -56,33 +56,33 @@ class Claude:
                 _check_plugin({part for name in brick.files for part in name.split("/")[1:2]})
 
     def prepare(self, request: Request) -> Invocation:
-        inputs, launch = request.inputs, Launch(request)
+        inputs, home = request.inputs, AgentHome(request)
         level = {} if inputs.thinking == DEFAULT_LEVEL else {"effort": inputs.thinking}
-        launch.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
-        launch.env["CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS"] = "1"
-        above = {re.sub(r"[][*?(){}!]", r"\\\g<0>", str(path)) for path in launch.tree.parents}
-        settings = _connect(launch) | {
+        home.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
+        home.env["CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS"] = "1"
+        above = {re.sub(r"[][*?(){}!]", r"\\\g<0>", str(path)) for path in home.tree.parents}
+        settings = _connect(home) | {
             "autoMemoryEnabled": False,
             "claudeMdExcludes": [str(Path(folder, name)) for folder in sorted(above) for name in _RULES],
         }
         argv = ["claude", "--print", "--output-format", "stream-json", "--verbose", "--strict-mcp-config"]
         argv += ["--model", inputs.model, *(f"--{name}={value}" for name, value in level.items())]
-        argv += ["--settings", launch.write(f"{OURS}/settings.json", settings)]
-        if system := launch.write_system_prompt():
+        argv += ["--settings", home.write(f"{OURS}/settings.json", settings)]
+        if system := home.write_system_prompt():
             argv += ["--system-prompt-file", system]
         if request.answer:
             # What a judge reads was written by an agent, and may mention any file.
-            launch.env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
-            return launch.invocation(
-                [*argv, "--json-schema", json.dumps(answers.schema(request.answer)), "--tools="]
+            home.env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
+            return home.invocation(
+                [*argv, "--json-schema", json.dumps(judge_answer.schema(request.answer)), "--tools="]
             )
         for mention in _mentions(inputs, request.contents):
             if os.path.exists(request.place.tree / mention):  # noqa: PTH110 - Path.exists raises on a long word
                 raise _inlined(mention)
-        bricks.place_skills(launch, f"{_HOME}/skills")
+        bricks.place_skills(home, f"{_HOME}/skills")
         for agent in bricks.subagents(inputs, request.contents):
-            launch.write(f"{_HOME}/agents/{agent.name}.md", agent.markdown(**level | agent.header))
-        return launch.invocation([*argv, "--permission-mode", "acceptEdits", *_tool_options(launch)])
+            home.write(f"{_HOME}/agents/{agent.name}.md", agent.markdown(**level | agent.header))
+        return home.invocation([*argv, "--permission-mode", "acceptEdits", *_tool_options(home)])
 
     def read(self, output: Output) -> Reading:
         return _ClaudeReader(output).read()
@@ -107,21 +107,21 @@ def _check_plugin(parts: set[str]) -> None:
         )
 
 
-def _tool_options(launch: Launch) -> list[str]:
+def _tool_options(home: AgentHome) -> list[str]:
     """`--strict-mcp-config` shuts out the servers above the tree, and so those of tree and plugins too."""
-    options, servers = [], logins.settings(launch.request.place.tree / ".mcp.json").get("mcpServers", {})
-    for path, inside in bricks.place_extensions(launch):
+    options, servers = [], logins.settings(home.request.place.tree / ".mcp.json").get("mcpServers", {})
+    for path, inside in bricks.place_extensions(home):
         _check_plugin({part.name for part in path.glob("*")})
         options += ["--plugin-dir", inside]
         declared = json.dumps(logins.settings(path / ".mcp.json"))
         own = json.loads(declared.replace("${CLAUDE_PLUGIN_ROOT}", json.dumps(inside)[1:-1]))
         servers |= own.get("mcpServers", own)
-    given = bricks.place_servers(launch)
+    given = bricks.place_servers(home)
     given = {
         name: server | {"type": "http" if "url" in server else "stdio"} for name, server in given.items()
     }
     for file, group in ((f"{OURS}/other-mcp.json", servers), (_SERVERS, given)):
-        options += ["--mcp-config", launch.write(file, {"mcpServers": group})] if group else []
+        options += ["--mcp-config", home.write(file, {"mcpServers": group})] if group else []
     return [*options, "--allowedTools=" + ",".join([*_TOOLS, *(f"mcp__{name}" for name in servers | given)])]
 
 
@@ -133,36 +133,36 @@ def _login() -> logins.Login:
     return logins.Login(_user_folder() / ".credentials.json", f"{_HOME}/.credentials.json")
 
 
-def _connect(launch: Launch) -> Json:
+def _connect(home: AgentHome) -> Json:
     """Returns the settings that the connection needs."""
-    provider, endpoint = launch.request.inputs.provider, launch.request.endpoint
+    provider, endpoint = home.request.inputs.provider, home.request.endpoint
     if endpoint:
-        launch.env |= {"ANTHROPIC_BASE_URL": endpoint, "ANTHROPIC_API_KEY": SCRIPTED_KEY}
+        home.env |= {"ANTHROPIC_BASE_URL": endpoint, "ANTHROPIC_API_KEY": SCRIPTED_KEY}
         # Again as settings, or the repository's own could send the request elsewhere.
-        return {"env": launch.env | {f"CLAUDE_CODE_USE_{name.upper()}": "" for name in [*_PROVIDERS][1:]}}
+        return {"env": home.env | {f"CLAUDE_CODE_USE_{name.upper()}": "" for name in [*_PROVIDERS][1:]}}
     common_name, own = _PROVIDERS[provider]
     settings = logins.settings(_user_folder() / "settings.json")
     names = [*NETWORK, *provider_variables(common_name), *own.split()]
-    launch.pass_provider(common_name)
+    home.pass_provider(common_name)
     variables = {**os.environ, **{name: str(value) for name, value in settings.get("env", {}).items()}}
-    launch.pass_on([*names, "ANTHROPIC_CUSTOM_HEADERS"], variables)
+    home.pass_on([*names, "ANTHROPIC_CUSTOM_HEADERS"], variables)
     if provider != "anthropic":
-        launch.env[f"CLAUDE_CODE_USE_{provider.upper()}"] = "1"
+        home.env[f"CLAUDE_CODE_USE_{provider.upper()}"] = "1"
         return {}
-    if launch.share_login(login := _login()) and not login.file.is_symlink():
+    if home.share_login(login := _login()) and not login.file.is_symlink():
         # A renewal would replace the link, and reach other runs only once this one has ended.
-        launch.env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(login.file.resolve().parent)
+        home.env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(login.file.resolve().parent)
     state = logins.content(logins.user_folder("CLAUDE_CONFIG_DIR", "") / ".claude.json")
     if console_login := {name: state[name] for name in ("primaryApiKey",) if name in state}:
-        launch.write(".claude.json", console_login)
-        launch.mask("", console_login)
+        home.write(".claude.json", console_login)
+        home.mask("", console_login)
     if not settings.get("apiKeyHelper"):
         return {}
-    key = launch.secrets["apiKeyHelper"] = logins.key_from(settings["apiKeyHelper"])
-    return {"apiKeyHelper": shlex.join(["cat", launch.write(f"{OURS}/key", key)])}
+    key = home.secrets["apiKeyHelper"] = logins.key_from(settings["apiKeyHelper"])
+    return {"apiKeyHelper": shlex.join(["cat", home.write(f"{OURS}/key", key)])}
 
 
-class _ClaudeReader(Reader):
+class _ClaudeReader(OutputReader):
     """A `result` has the totals. A run that was stopped has none, and is summed from its sessions."""
 
     def __init__(self, output: Output) -> None:
@@ -243,7 +243,7 @@ class _ClaudeReader(Reader):
         if not event["is_error"]:
             denied = sorted({denial["tool_name"] for denial in event.get("permission_denials", ())})
             self.end("finished", f"Claude Code denied calls to {', '.join(denied)}" if denied else "")
-            self.reading.answer = answers.parse(event.get("structured_output"))
+            self.reading.answer = judge_answer.parse(event.get("structured_output"))
         elif "max_output_tokens" in (event.get("api_error"), event.get("terminal_reason")):
             self.end("limit", "the model reached its output limit")
         elif event.get("stop_reason") == "refusal":

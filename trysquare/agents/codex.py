@@ -7,11 +7,11 @@ from pathlib import Path
 
 import tomli_w
 
-from trysquare.agents import answers, bricks, logins
+from trysquare.agents import bricks, judge_answer, logins
 from trysquare.agents.base import Invocation, Output, Reading, Request
-from trysquare.agents.launch import OURS, SCRIPTED_KEY, Launch
-from trysquare.agents.reader import Json, Reader, count, text_of
-from trysquare.agents.refusals import DEFAULT_LEVEL, check_cell, check_rules_not_overridden
+from trysquare.agents.cell_checks import DEFAULT_LEVEL, check_cell, check_rules_not_overridden
+from trysquare.agents.home import OURS, SCRIPTED_KEY, AgentHome
+from trysquare.agents.output_reader import Json, OutputReader, count, text_of
 from trysquare.archive.records import Event, Usage
 from trysquare.errors import Refusal
 from trysquare.sandbox.processes import tail
@@ -45,9 +45,9 @@ class Codex:
 
     def prepare(self, request: Request) -> Invocation:
         check_rules_not_overridden(request)
-        inputs, launch = request.inputs, Launch(request)
+        inputs, home = request.inputs, AgentHome(request)
         level = {} if inputs.thinking == DEFAULT_LEVEL else {"model_reasoning_effort": inputs.thinking}
-        provider, config = _connect(launch)
+        provider, config = _connect(home)
         # Apps and plugins come with the user's account, not with the cell.
         off = ["apps", "plugins", "omit_skill_descriptions", *(_NOT_FOR_A_JUDGE if request.answer else ())]
         config |= {
@@ -58,18 +58,18 @@ class Codex:
             "allow_login_shell": False,
             "project_doc_max_bytes": 0 if request.answer else LARGEST_FILE,
             "mcp_servers": {
-                name: server | {"required": True} for name, server in bricks.place_servers(launch).items()
+                name: server | {"required": True} for name, server in bricks.place_servers(home).items()
             },
         }
-        bricks.place_skills(launch, ".agents/skills")
+        bricks.place_skills(home, ".agents/skills")
         # Its built-in roles go only with the tools that start subagents.
         config["agents"] = {"enabled": bool(bricks.of_kind(inputs, "agents"))}
         for agent in bricks.subagents(inputs, request.contents):
             role = level | agent.header | {"name": agent.name, "developer_instructions": agent.body}
-            launch.write(f"{_HOME}/agents/{agent.name}.toml", tomli_w.dumps(role))
+            home.write(f"{_HOME}/agents/{agent.name}.toml", tomli_w.dumps(role))
         # As options, these win over the repository's own .codex/config.toml.
         fixed = level | {"model_provider": provider}
-        if system := launch.write_system_prompt():
+        if system := home.write_system_prompt():
             fixed["model_instructions_file"] = system
         argv = ["codex", "exec", "--json", "--skip-git-repo-check", "--model", inputs.model]
         argv += [f"--config={name}={json.dumps(value, ensure_ascii=False)}" for name, value in fixed.items()]
@@ -78,14 +78,14 @@ class Codex:
             argv += [
                 "--sandbox=read-only",
                 "--output-schema",
-                launch.write(_SCHEMA, answers.schema(request.answer)),
+                home.write(_SCHEMA, judge_answer.schema(request.answer)),
             ]
         else:
-            config["projects"] = {str(launch.tree): {"trust_level": "trusted"}}
+            config["projects"] = {str(home.tree): {"trust_level": "trusted"}}
             # Isolation is the harness's, and the same for every agent.
             argv += ["--sandbox=danger-full-access"]
-        launch.write(f"{_HOME}/config.toml", tomli_w.dumps(config))
-        return launch.invocation([*argv, "-"])
+        home.write(f"{_HOME}/config.toml", tomli_w.dumps(config))
+        return home.invocation([*argv, "-"])
 
     def read(self, output: Output) -> Reading:
         return _CodexReader(output).read()
@@ -99,30 +99,30 @@ def _login() -> logins.Login:
     return logins.Login(_user_folder() / "auth.json", f"{_HOME}/auth.json")
 
 
-def _connect(launch: Launch) -> tuple[str, Json]:
+def _connect(home: AgentHome) -> tuple[str, Json]:
     """The provider to ask for, and the settings that reach it."""
-    name, endpoint = launch.request.inputs.provider, launch.request.endpoint
+    name, endpoint = home.request.inputs.provider, home.request.endpoint
     if endpoint:
-        launch.env["SCRIPTED_KEY"] = SCRIPTED_KEY
+        home.env["SCRIPTED_KEY"] = SCRIPTED_KEY
         scripted = {"name": "scripted", "base_url": endpoint, "env_key": "SCRIPTED_KEY"}
         return "scripted", {"model_providers": {"scripted": scripted}}
     file = _user_folder() / "config.toml"
     settings = read_toml(file, "The settings of Codex") if file.is_file() else {}
     provider = settings.get("model_providers", {}).get(name, {})
     config = {key: settings[key] for key in ("openai_base_url", "chatgpt_base_url") if key in settings}
-    launch.pass_provider(name)
-    launch.pass_on([provider.get("env_key", ""), *provider.get("env_http_headers", {}).values()])
-    launch.mask(name, {key: value for key, value in provider.items() if key != "env_http_headers"})
+    home.pass_provider(name)
+    home.pass_on([provider.get("env_key", ""), *provider.get("env_http_headers", {}).values()])
+    home.mask(name, {key: value for key, value in provider.items() if key != "env_http_headers"})
     if key := os.environ.get(provider.get("env_key", "")):
-        launch.mask(name, {"key": key})
+        home.mask(name, {"key": key})
     if name == "openai" or provider.get("requires_openai_auth"):
-        launch.pass_on(["CODEX_API_KEY", "OPENAI_API_KEY"])
+        home.pass_on(["CODEX_API_KEY", "OPENAI_API_KEY"])
         # `codex exec` reads neither OPENAI_API_KEY nor OPENAI_BASE_URL by itself.
-        key = launch.env.get("CODEX_API_KEY") or launch.env.get("OPENAI_API_KEY")
-        if ("CODEX_API_KEY" in launch.env or not launch.share_login(_login())) and key:
-            launch.write(_login().name, {"auth_mode": "apikey", "OPENAI_API_KEY": key})
-        if "OPENAI_BASE_URL" in launch.env:
-            config.setdefault("openai_base_url", launch.env.pop("OPENAI_BASE_URL"))
+        key = home.env.get("CODEX_API_KEY") or home.env.get("OPENAI_API_KEY")
+        if ("CODEX_API_KEY" in home.env or not home.share_login(_login())) and key:
+            home.write(_login().name, {"auth_mode": "apikey", "OPENAI_API_KEY": key})
+        if "OPENAI_BASE_URL" in home.env:
+            config.setdefault("openai_base_url", home.env.pop("OPENAI_BASE_URL"))
     return name, config | ({"model_providers": {name: provider}} if provider else {})
 
 
@@ -133,7 +133,7 @@ def _usage(figures: Json, turns: int | None) -> Usage:
     return Usage(fresh, read, written, count(figures["output_tokens"]), turns)
 
 
-class _CodexReader(Reader):
+class _CodexReader(OutputReader):
     """The stream has no usage for a failed run or a subagent, so requests are counted in the sessions."""
 
     def __init__(self, output: Output) -> None:
@@ -153,7 +153,7 @@ class _CodexReader(Reader):
         if self.streamed.tokens > (self.usage or Usage()).tokens:
             self.usage = self.streamed
         if self.reading.ending == "finished" and self.files(_SCHEMA):
-            self.reading.answer = answers.parse(self.reading.transcript.response)
+            self.reading.answer = judge_answer.parse(self.reading.transcript.response)
         if failed := re.search("required MCP servers failed.*", tail(self.output.stderr, 4000)):
             self.spoil("setup_failed", failed[0][:300])
         self.reading.secrets = _login().take_back(self.output.home)

@@ -5,11 +5,11 @@ import os
 import re
 from pathlib import Path
 
-from trysquare.agents import answers, bricks, logins
+from trysquare.agents import bricks, judge_answer, logins
 from trysquare.agents.base import Invocation, Output, Reading, Request
-from trysquare.agents.launch import NOTES, OURS, SCRIPTED_KEY, Launch
-from trysquare.agents.reader import Json, Reader, count, price
-from trysquare.agents.refusals import DEFAULT_LEVEL, check_cell
+from trysquare.agents.cell_checks import DEFAULT_LEVEL, check_cell
+from trysquare.agents.home import NOTES, OURS, SCRIPTED_KEY, AgentHome
+from trysquare.agents.output_reader import Json, OutputReader, count, price
 from trysquare.archive.records import Event, Usage
 from trysquare.errors import Refusal
 from trysquare.sandbox.processes import tail
@@ -51,19 +51,19 @@ class Opencode:
                 )
 
     def prepare(self, request: Request) -> Invocation:
-        inputs, launch = request.inputs, Launch(request)
+        inputs, home = request.inputs, AgentHome(request)
         level = {} if inputs.thinking == DEFAULT_LEVEL else {"variant": inputs.thinking}
-        servers, plugins = bricks.place_servers(launch), _place_plugins(launch)
+        servers, plugins = bricks.place_servers(home), _place_plugins(home)
         hook: Json = {
             **level,
             "servers": list(servers),
             "plugins": plugins,
-            "schema": answers.schema(request.answer) if request.answer else None,
+            "schema": judge_answer.schema(request.answer) if request.answer else None,
         }
         config: Json = {
-            "provider": _connect(launch),
+            "provider": _connect(home),
             "plugin": [
-                launch.write_hook(f"{OURS}/hook.js", "opencode_hook.js", hook),
+                home.write_hook(f"{OURS}/hook.js", "opencode_hook.js", hook),
                 *plugins,
             ],
             "mcp": {name: _server(server) for name, server in servers.items()},
@@ -72,20 +72,20 @@ class Opencode:
             "share": "disabled",
             "snapshot": False,
         }
-        if system := launch.write_system_prompt():
+        if system := home.write_system_prompt():
             config["agent"]["build"] = {"prompt": f"{{file:{system}}}"}
         if request.answer:
             config["permission"] = {"*": "deny", "verdict": "allow"}
-            launch.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
-        bricks.place_skills(launch, f"{_CONFIG}/skills")
+            home.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+        bricks.place_skills(home, f"{_CONFIG}/skills")
         for agent in bricks.subagents(inputs, request.contents):
             model = agent.header["model"]
             model = model if "/" in model and model != inputs.model else f"{inputs.provider}/{model}"
             text = agent.markdown(**level | agent.header | {"mode": "subagent", "model": model})
-            launch.write(f"{_CONFIG}/agents/{agent.name}.md", text)
+            home.write(f"{_CONFIG}/agents/{agent.name}.md", text)
             config["agent"].pop(agent.name, None)
         # In a variable, these settings win over the repository's own opencode.json.
-        launch.env |= {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "OPENCODE_DISABLE_MODELS_FETCH": "1"}
+        home.env |= {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "OPENCODE_DISABLE_MODELS_FETCH": "1"}
         # A title saves the request for one, which is billed and reported nowhere.
         argv = ["opencode", "run", "--format", "json", "--auto", "--thinking", "--title", "trysquare"]
         argv += [
@@ -93,7 +93,7 @@ class Opencode:
             f"{inputs.provider}/{inputs.model}",
             *(f"--variant={name}" for name in level.values()),
         ]
-        return launch.invocation([*argv, "--print-logs", "--log-level=ERROR"])
+        return home.invocation([*argv, "--print-logs", "--log-level=ERROR"])
 
     def read(self, output: Output) -> Reading:
         return _OpencodeReader(output).read()
@@ -105,15 +105,15 @@ def _server(server: Json) -> Json:
     return {"type": "local", "command": [server["command"], *server["args"]], "environment": server["env"]}
 
 
-def _place_plugins(launch: Launch) -> list[str]:
+def _place_plugins(home: AgentHome) -> list[str]:
     """Local ones go where they can import the kit that opencode installs in its config folder."""
-    request = launch.request
+    request = home.request
     sources = [file for brick in bricks.of_kind(request.inputs, "extension") for file in brick.files.values()]
     if not any(_PLUGIN_KIT.encode() in request.contents[source] for source in sources):
         # No plugin needs it: a lock file that lists it saves an npm install in every run.
-        launch.write(f"{_CONFIG}/package-lock.json", {"packages": {"": {"dependencies": {_PLUGIN_KIT: "*"}}}})
+        home.write(f"{_CONFIG}/package-lock.json", {"packages": {"": {"dependencies": {_PLUGIN_KIT: "*"}}}})
         (request.place.home / _CONFIG / "node_modules").mkdir()
-    return [inside for _, inside in bricks.place_extensions(launch, f"{_CONFIG}/extensions")]
+    return [inside for _, inside in bricks.place_extensions(home, f"{_CONFIG}/extensions")]
 
 
 def _login() -> logins.Login:
@@ -148,21 +148,21 @@ def _merged(under: Json, over: Json) -> Json:
     return under | over | {key: _merged(under[key], over[key]) for key in both}
 
 
-def _connect(launch: Launch) -> Json:
-    request, declared, providers = launch.request, _declared_providers(), {}
+def _connect(home: AgentHome) -> Json:
+    request, declared, providers = home.request, _declared_providers(), {}
     for name in (names := bricks.providers(request.inputs, request.contents)):
-        launch.pass_provider(name)
+        home.pass_provider(name)
         if request.endpoint:
             providers[name] = _scripted(name, declared.get(name, {}), request.inputs, request.endpoint)
         elif name in declared:
-            providers[name] = launch.adopt(name, declared[name], r"\{env:(\w+)\}")
-            launch.pass_on(declared[name].get("env", ()))
+            providers[name] = home.adopt(name, declared[name], r"\{env:(\w+)\}")
+            home.pass_on(declared[name].get("env", ()))
     # The catalogue that the user's opencode last fetched, so that no run fetches another.
     if (catalogue := logins.user_folder("XDG_CACHE_HOME", ".cache") / "opencode/models.json").is_file():
-        launch.env["OPENCODE_MODELS_PATH"] = launch.write(f"{OURS}/models.json", catalogue.read_bytes())
-    if keys := launch.stored_keys(_login(), names):
-        launch.write(_login().name, keys)
-        launch.mask("auth.json", keys)
+        home.env["OPENCODE_MODELS_PATH"] = home.write(f"{OURS}/models.json", catalogue.read_bytes())
+    if keys := home.stored_keys(_login(), names):
+        home.write(_login().name, keys)
+        home.mask("auth.json", keys)
     return providers
 
 
@@ -181,7 +181,7 @@ def _scripted(name: str, declared: Json, inputs: Inputs, endpoint: str) -> Json:
     return provider | {"npm": package, "models": models}
 
 
-class _OpencodeReader(Reader):
+class _OpencodeReader(OutputReader):
     """The stream has the main session. The hook's notes add retries, and the steps of subagents."""
 
     def __init__(self, output: Output) -> None:
@@ -211,7 +211,7 @@ class _OpencodeReader(Reader):
         if note.get("ending") in ("mismatch", "setup_failed"):
             self.spoil(note["ending"], note["detail"])
         elif "answer" in note:
-            self.reading.answer = answers.parse(note["answer"])
+            self.reading.answer = judge_answer.parse(note["answer"])
         elif "retry" in note:
             self.retries += 1
             self.failure = note["retry"]

@@ -4,11 +4,11 @@ import re
 import shutil
 from pathlib import Path
 
-from trysquare.agents import answers, bricks, logins
+from trysquare.agents import bricks, judge_answer, logins
 from trysquare.agents.base import Invocation, Output, Reading, Request
-from trysquare.agents.launch import NOTES, OURS, SCRIPTED_KEY, Launch
-from trysquare.agents.reader import Json, Reader, count, price, text_of
-from trysquare.agents.refusals import check_cell, check_rules_not_overridden, check_slash_command
+from trysquare.agents.cell_checks import check_cell, check_rules_not_overridden, check_slash_command
+from trysquare.agents.home import NOTES, OURS, SCRIPTED_KEY, AgentHome
+from trysquare.agents.output_reader import Json, OutputReader, count, price, text_of
 from trysquare.archive.records import Event, Usage, total
 from trysquare.errors import Refusal
 from trysquare.spec.model import Contents, Inputs
@@ -40,34 +40,34 @@ class Pi:
 
     def prepare(self, request: Request) -> Invocation:
         check_rules_not_overridden(request)
-        inputs, launch = request.inputs, Launch(request)
-        _connect(launch)
+        inputs, home = request.inputs, AgentHome(request)
+        _connect(home)
         # A subagent's pi gets no flag for these.
         defaults = {"defaultProvider": inputs.provider, "defaultThinkingLevel": inputs.thinking}
-        launch.write(f"{_HOME}/settings.json", defaults)
-        bricks.place_skills(launch, f"{_HOME}/skills")
+        home.write(f"{_HOME}/settings.json", defaults)
+        bricks.place_skills(home, f"{_HOME}/skills")
         servers = {
-            name: server | {"exposure": "direct"} for name, server in bricks.place_servers(launch).items()
+            name: server | {"exposure": "direct"} for name, server in bricks.place_servers(home).items()
         }
-        launch.write(f"{_HOME}/mcp.json", {"mcpServers": servers})
+        home.write(f"{_HOME}/mcp.json", {"mcpServers": servers})
         hook = {
-            "sessions": launch.inside(_SESSIONS),
-            "tree": str(launch.tree),
+            "sessions": home.inside(_SESSIONS),
+            "tree": str(home.tree),
             "model": inputs.model,
             "thinking": inputs.thinking,
             "servers": list(servers),
-            "schema": answers.schema(request.answer) if request.answer else None,
+            "schema": judge_answer.schema(request.answer) if request.answer else None,
         }
-        launch.write_hook(f"{_HOME}/extensions/trysquare.js", "pi_hook.js", hook | _place_subagents(launch))
-        launch.env["PI_OFFLINE"] = "1"
+        home.write_hook(f"{_HOME}/extensions/trysquare.js", "pi_hook.js", hook | _place_subagents(home))
+        home.env["PI_OFFLINE"] = "1"
         argv = ["pi", "--mode", "json", "--provider", inputs.provider, "--model", inputs.model]
-        argv += ["--thinking", inputs.thinking, "--session-dir", launch.inside(_SESSIONS)]
+        argv += ["--thinking", inputs.thinking, "--session-dir", home.inside(_SESSIONS)]
         argv += ["--tools", "verdict", "--no-approve", "--no-skills"] if request.answer else ["--approve"]
-        if system := launch.write_system_prompt():
+        if system := home.write_system_prompt():
             argv += ["--system-prompt", system]
-        for _, extension in bricks.place_extensions(launch):
+        for _, extension in bricks.place_extensions(home):
             argv += ["--extension", extension]
-        return launch.invocation(argv)
+        return home.invocation(argv)
 
     def read(self, output: Output) -> Reading:
         return _PiReader(output).read()
@@ -81,22 +81,22 @@ def _login() -> logins.Login:
     return logins.Login(_user_folder() / "auth.json", f"{_HOME}/auth.json")
 
 
-def _connect(launch: Launch) -> None:
-    request = launch.request
+def _connect(home: AgentHome) -> None:
+    request = home.request
     declared = logins.settings(_user_folder() / "models.json").get("providers", {})
     names, providers = bricks.providers(request.inputs, request.contents), {}
     for name in names:
-        launch.pass_provider(name)
+        home.pass_provider(name)
         if request.endpoint:
             providers[name] = _scripted(name, declared.get(name, {}), request.inputs, request.endpoint)
         elif name in declared:
-            providers[name] = launch.adopt(name, _with_keys(declared[name]), _VARIABLE)
-    launch.write(f"{_HOME}/models.json", {"providers": providers})
+            providers[name] = home.adopt(name, _with_keys(declared[name]), _VARIABLE)
+    home.write(f"{_HOME}/models.json", {"providers": providers})
     # The catalogue that `pi update --models` keeps, for models newer than pi itself.
     if (catalogue := _user_folder() / "models-store.json").is_file():
-        launch.write(f"{_HOME}/{catalogue.name}", catalogue.read_bytes())
-    if keys := launch.stored_keys(_login(), names):
-        launch.write(_login().name, launch.adopt("auth.json", _with_keys(keys), _VARIABLE))
+        home.write(f"{_HOME}/{catalogue.name}", catalogue.read_bytes())
+    if keys := home.stored_keys(_login(), names):
+        home.write(_login().name, home.adopt("auth.json", _with_keys(keys), _VARIABLE))
 
 
 def _with_keys(settings: Json) -> Json:
@@ -123,18 +123,18 @@ def _scripted(name: str, declared: Json, inputs: Inputs, endpoint: str) -> Json:
     return provider | ({"api": api, "models": models} if models else {})
 
 
-def _place_subagents(launch: Launch) -> Json:
+def _place_subagents(home: AgentHome) -> Json:
     """pi has no tool for them built in. Unless an extension brings one, the hook loads pi's example."""
-    agents = list(bricks.subagents(launch.request.inputs, launch.request.contents))
+    agents = list(bricks.subagents(home.request.inputs, home.request.contents))
     if not agents:
         return {}
     for agent in agents:
-        launch.write(f"{_HOME}/agents/{agent.name}.md", agent.markdown())
+        home.write(f"{_HOME}/agents/{agent.name}.md", agent.markdown())
     settings = {"subagents": "\n".join(f"- {agent.name}: {agent.header['description']}" for agent in agents)}
     for folder in Path(shutil.which("pi") or "pi").resolve().parents[:3]:
         if (example := folder / "examples/extensions/subagent").is_dir():
-            shutil.copytree(example, launch.request.place.home / OURS / "subagent")
-            return settings | {"subagentTool": launch.inside(f"{OURS}/subagent/index.ts")}
+            shutil.copytree(example, home.request.place.home / OURS / "subagent")
+            return settings | {"subagentTool": home.inside(f"{OURS}/subagent/index.ts")}
     return settings
 
 
@@ -145,7 +145,7 @@ def _usage(figures: Json, turns: int = 0) -> Usage:
     return Usage(fresh, read, written, output, turns, cost=price(figures.get("cost", {}).get("total")))
 
 
-class _PiReader(Reader):
+class _PiReader(OutputReader):
     """pi exits 0 whatever the provider did: only its last message tells how the run ended."""
 
     def __init__(self, output: Output) -> None:
@@ -195,7 +195,7 @@ class _PiReader(Reader):
                 call, result = self.calls.pop(event["toolCallId"]), event["result"]
                 self.settle(call, text_of(result.get("content")), failed=event["isError"])
                 if call.name == "verdict" and not call.failed:
-                    self.reading.answer = answers.parse(result["details"])
+                    self.reading.answer = judge_answer.parse(result["details"])
             case "compaction_end":
                 self.spend(_usage(event["result"]["usage"]))
             case "auto_retry_start":

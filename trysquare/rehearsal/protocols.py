@@ -1,4 +1,4 @@
-"""The three wire formats: reading a request, and streaming a reply as server-sent events."""
+"""The three protocol formats: reading a request, and streaming a reply as server-sent events."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -137,14 +137,14 @@ def _stream_responses(reply: Reply, model: str, key: str) -> Iterator[Json | str
     yield {"type": f"response.{status}", "response": response | {"status": status, "usage": usage} | why}
 
 
-class Wire(NamedTuple):
+class ModelProtocol(NamedTuple):
     read: Callable[[Json], Received]
     stream: Callable[[Reply, str, str], Iterator[Json | str]]
 
 
-WIRES = {
-    "/chat/completions": Wire(_read_chat, _stream_chat),
-    "/messages": Wire(_read_messages, _stream_messages),
-    "/responses": Wire(_read_responses, _stream_responses),
+PROTOCOLS = {
+    "/chat/completions": ModelProtocol(_read_chat, _stream_chat),
+    "/messages": ModelProtocol(_read_messages, _stream_messages),
+    "/responses": ModelProtocol(_read_responses, _stream_responses),
 }
 """By the end of the request's path."""

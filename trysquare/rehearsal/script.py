@@ -37,7 +37,7 @@ class Received(Struct, frozen=True):
         return "\n".join(strings(self.body))
 
 
-class Call(Struct, frozen=True):
+class ScriptedCall(Struct, frozen=True):
     name: str
     arguments: Json | str
     """Text for a tool that takes no JSON."""
@@ -45,7 +45,7 @@ class Call(Struct, frozen=True):
 
 class Reply(Struct, frozen=True):
     text: str = ""
-    call: Call | None = None
+    call: ScriptedCall | None = None
     status: int = 200
     fault: Literal["cut", "hang", "limit"] | None = None
     """The connection drops midway; nothing is ever sent; the output limit is reached."""

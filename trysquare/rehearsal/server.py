@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from trysquare.archive.records import Usage, total
-from trysquare.rehearsal.protocols import WIRES
+from trysquare.rehearsal.protocols import PROTOCOLS
 from trysquare.rehearsal.script import BILL, Json, Received, Script
 
 
@@ -58,11 +58,11 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         path = urlsplit(self.path).path
-        wire = next((wire for ending, wire in WIRES.items() if path.endswith(ending)), None)
-        if wire is None:
+        protocol = next((protocol for ending, protocol in PROTOCOLS.items() if path.endswith(ending)), None)
+        if protocol is None:
             return self._refuse(404, f"the scripted model does not serve {path}")
         try:
-            received = wire.read(json.loads(data))
+            received = protocol.read(json.loads(data))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             return self._refuse(400, f"the scripted model cannot read this request: {error!r}")
         key = self.headers.get("X-Api-Key") or self.headers.get("Authorization", "").removeprefix("Bearer ")
@@ -78,7 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return None
         model = reply.model or received.model
-        events = [_encode(event) for event in wire.stream(reply, model, uuid.uuid4().hex)]
+        events = [_encode(event) for event in protocol.stream(reply, model, uuid.uuid4().hex)]
         if reply.fault != "cut":
             self.server.bills.append(BILL)
         return self._send(200, events, {"OpenAI-Model": model}, cut=reply.fault == "cut")

@@ -11,7 +11,7 @@ from trysquare.agents import agent, bricks
 from trysquare.measuring.attempt import Order, perform
 from trysquare.measuring.site import Site
 from trysquare.rehearsal import offline
-from trysquare.rehearsal.script import TOOL_SEARCH, Call, Received, Reply
+from trysquare.rehearsal.script import TOOL_SEARCH, Received, Reply, ScriptedCall
 from trysquare.rehearsal.server import ScriptedModel
 from trysquare.sandbox.base import Job
 from trysquare.sandbox.processes import Command
@@ -79,7 +79,7 @@ def rehearse(site: Stage, inputs: Inputs) -> Take:
 def _script(received: Received) -> Reply:
     searches = received.tools.get(TOOL_SEARCH, {}).get("type") == TOOL_SEARCH
     if searches and f"{TOOL_SEARCH}_call" not in received.text.split("\n"):
-        return Reply(call=Call(TOOL_SEARCH, {"query": "spawn agent"}))
+        return Reply(call=ScriptedCall(TOOL_SEARCH, {"query": "spawn agent"}))
     return Reply("This is a scripted reply.")
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from trysquare.agents import bricks
-from trysquare.agents.models import same_model
+from trysquare.agents.model_names import same_model
 from trysquare.rehearsal.script import Received
 from trysquare.rehearsal.stage import Take
 from trysquare.spec.model import Contents

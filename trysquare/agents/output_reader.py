@@ -10,7 +10,7 @@ import msgspec
 
 from trysquare.agents.base import Output, Reading, json_lines
 from trysquare.agents.logins import is_own_file
-from trysquare.agents.models import same_model
+from trysquare.agents.model_names import same_model
 from trysquare.archive.records import Ending, Event, Usage, total
 from trysquare.sandbox.processes import tail
 
@@ -21,7 +21,7 @@ _ROOM = 20_000_000
 _MOST_EVENTS = 50_000
 
 
-class Reader:
+class OutputReader:
     """An agent's reader feeds it events, and sets the fields of `reading` as it learns them."""
 
     def __init__(self, output: Output) -> None:

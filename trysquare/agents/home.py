@@ -22,7 +22,7 @@ SCRIPTED_KEY = "scripted-key"
 _LOCATES_HOME = re.compile(r"HOME|XDG_\w+")
 
 
-class Launch:
+class AgentHome:
     """In a rehearsal, nothing that could authenticate the user gets through."""
 
     def __init__(self, request: Request) -> None:
