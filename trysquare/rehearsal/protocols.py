@@ -7,6 +7,7 @@ from typing import NamedTuple
 from trysquare.rehearsal.script import BILL, REASONING, TOOL_SEARCH, Json, Received, Reply, texts
 
 _SYSTEM_ROLES = ("system", "developer")
+_OVERFLOW = "model_context_window_exceeded"
 
 
 def _said(messages: list[Json], roles: tuple[str, ...]) -> list[str]:
@@ -37,7 +38,8 @@ def _stream_chat(reply: Reply, model: str, key: str) -> Iterator[Json | str]:
         yield chunk(
             {"tool_calls": [{"index": 0, "id": f"call_{key}", "type": "function", "function": function}]}
         )
-    yield chunk({}, "length" if reply.fault == "limit" else "tool_calls" if reply.call else "stop")
+    stops = {"limit": "length", "overflow": _OVERFLOW, "refusal": "content_filter"}
+    yield chunk({}, stops.get(reply.fault or "", "tool_calls" if reply.call else "stop"))
     usage = {
         "prompt_tokens": BILL.prompt,
         "prompt_tokens_details": {"cached_tokens": BILL.cache_read},
@@ -80,7 +82,8 @@ def _stream_messages(reply: Reply, model: str, key: str) -> Iterator[Json | str]
         yield {"type": "content_block_start", "index": index, "content_block": start}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
-    reason = "max_tokens" if reply.fault == "limit" else "tool_use" if reply.call else "end_turn"
+    stops = {"limit": "max_tokens", "overflow": _OVERFLOW, "refusal": "refusal"}
+    reason = stops.get(reply.fault or "", "tool_use" if reply.call else "end_turn")
     yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": BILL.output}}
     yield {"type": "message_stop"}
 
@@ -132,19 +135,30 @@ def _stream_responses(reply: Reply, model: str, key: str) -> Iterator[Json | str
         "output_tokens_details": {"reasoning_tokens": REASONING},
         "total_tokens": BILL.tokens,
     }
-    status = "incomplete" if reply.fault == "limit" else "completed"
-    why = {"incomplete_details": {"reason": "max_output_tokens"}} if reply.fault == "limit" else {}
+    stops = {"limit": "max_output_tokens", "overflow": _OVERFLOW, "refusal": "content_filter"}
+    why = {"incomplete_details": {"reason": stops[reply.fault]}} if reply.fault in stops else {}
+    status = "incomplete" if why else "completed"
     yield {"type": f"response.{status}", "response": response | {"status": status, "usage": usage} | why}
 
 
 class ModelProtocol(NamedTuple):
     read: Callable[[Json], Received]
     stream: Callable[[Reply, str, str], Iterator[Json | str]]
+    failure: Callable[[Json], Json]
+    """Makes the event that ends a stream with an error."""
+
+
+def _error_event(error: Json) -> Json:
+    return {"type": "error", "error": error}
+
+
+def _failed_response(error: Json) -> Json:
+    return {"type": "response.failed", "sequence_number": 1, "response": {"status": "failed", "error": error}}
 
 
 PROTOCOLS = {
-    "/chat/completions": ModelProtocol(_read_chat, _stream_chat),
-    "/messages": ModelProtocol(_read_messages, _stream_messages),
-    "/responses": ModelProtocol(_read_responses, _stream_responses),
+    "/chat/completions": ModelProtocol(_read_chat, _stream_chat, _error_event),
+    "/messages": ModelProtocol(_read_messages, _stream_messages, _error_event),
+    "/responses": ModelProtocol(_read_responses, _stream_responses, _failed_response),
 }
 """By the end of the request's path."""

@@ -47,8 +47,11 @@ class Reply(Struct, frozen=True):
     text: str = ""
     call: ScriptedCall | None = None
     status: int = 200
-    fault: Literal["cut", "hang", "limit"] | None = None
-    """The connection drops midway; nothing is ever sent; the output limit is reached."""
+    error: Json | None = None
+    """The provider's error. It is the body of a failed request, or with status 200 it ends the stream."""
+    headers: dict[str, str] = {}
+    fault: Literal["cut", "hang", "limit", "overflow", "refusal"] | None = None
+    """`cut` drops the connection midway, and `hang` never answers. The others say why the model stops."""
     model: str | None = None
     """Who claims to answer, if not the model that was asked."""
 

@@ -12,7 +12,7 @@ import msgspec
 
 from trysquare.archive.records import Usage, total
 from trysquare.rehearsal.protocols import PROTOCOLS
-from trysquare.rehearsal.script import BILL, Json, Received, Script
+from trysquare.rehearsal.script import BILL, Json, Received, Reply, Script
 
 
 class ScriptedModel(ThreadingHTTPServer):
@@ -70,23 +70,30 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.received.append(received)
         reply = self.server.script(received)
         if reply.status != 200:
-            return self._refuse(reply.status, f"scripted {reply.status}")
-        if not received.body.get("stream"):
-            return self._refuse(400, "the scripted model only streams")
-        if reply.fault == "hang":
-            self.server.closing.wait()
+            return self._refuse(reply.status, f"scripted {reply.status}", reply)
+        streams = received.body.get("stream")
+        if reply.fault == "hang" or (reply.fault == "cut" and not streams):
+            self.server.closing.wait(None if reply.fault == "hang" else 0)
             self.close_connection = True
             return None
+        if not streams:
+            return self._refuse(400, "the scripted model only streams", reply)
         model = reply.model or received.model
-        events = [_encode(event) for event in protocol.stream(reply, model, uuid.uuid4().hex)]
-        if reply.fault != "cut":
+        events = list(protocol.stream(reply, model, uuid.uuid4().hex))
+        if reply.error:
+            events[1:] = [protocol.failure(reply.error)]
+        elif reply.fault != "cut":
             self.server.bills.append(BILL)
-        return self._send(200, events, {"OpenAI-Model": model}, cut=reply.fault == "cut")
+        headers = {"OpenAI-Model": model} | reply.headers
+        return self._send(200, [*map(_encode, events)], headers, cut=reply.fault == "cut")
 
-    def _refuse(self, status: int, message: str) -> None:
+    def _refuse(self, status: int, message: str, reply: Reply = Reply()) -> None:  # noqa: B008 - frozen
         kind = {401: "authentication_error", 429: "rate_limit_error"}.get(status, "scripted_error")
-        error = {"type": "error", "error": {"type": kind, "code": str(status), "message": message}}
-        self._send(status, [json.dumps(error).encode()], {"Retry-After": "0"})
+        body = {
+            "type": "error",
+            "error": reply.error or {"type": kind, "code": str(status), "message": message},
+        }
+        self._send(status, [json.dumps(body).encode()], reply.headers or {"Retry-After": "0"})
 
     def _send(self, status: int, parts: list[bytes], headers: dict[str, str], *, cut: bool = False) -> None:
         self.send_response(status)
