@@ -111,18 +111,21 @@ def json_lines(path: Path) -> Iterator[dict[str, Any]]:
             overlong = len(rest) > LONGEST_LINE
             # Searching first keeps a gigabyte of chatter from being split into lines.
             for line in whole.split(b"\n") if b"{" in whole else ():
-                if line.lstrip().startswith(b"{") and (found := _decode(line)) is not None:
+                if (
+                    line.lstrip().startswith(b"{")
+                    and (found := json_object(line.decode(errors="replace"))) is not None
+                ):
                     yield found
             if not block:
                 return
 
 
-def _decode(line: bytes) -> dict[str, Any] | None:
-    text = line.decode(errors="replace")
+def json_object(text: str) -> dict[str, Any] | None:
+    """Return the JSON object that a line holds, or None if it holds anything else."""
     with suppress(msgspec.DecodeError, RecursionError):
         return msgspec.json.decode(text, type=dict[str, Any])
     # NaN, or half a surrogate pair from a cut string, must not make an earlier line pass for the last.
-    with suppress(ValueError, RecursionError):
+    with suppress(ValueError, TypeError, RecursionError):
         whole = json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace")
         return dict(json.loads(whole))
     return None

@@ -12,7 +12,7 @@ from trysquare.agents import bricks, judge_answer, logins
 from trysquare.agents.base import Invocation, Output, Reading, Request
 from trysquare.agents.cell_checks import DEFAULT_LEVEL, check_cell, check_slash_command
 from trysquare.agents.home import OURS, SCRIPTED_KEY, AgentHome
-from trysquare.agents.output_reader import Json, OutputReader, count, price, text_of
+from trysquare.agents.output_reader import Json, OutputReader, count, epoch, price, text_of
 from trysquare.agents.variables import NETWORK, provider_variables
 from trysquare.archive.records import Event, Usage, total
 from trysquare.errors import Refusal, suggestion
@@ -172,6 +172,13 @@ class _ClaudeReader(OutputReader):
         """By message id: each block of a reply repeats the usage."""
         self.totals = Usage()
         self.model = output.inputs.model
+        self.compactions = 0
+        self.cap = ""
+        """What the last `rate_limit_event` said, if that was that the subscription is used up."""
+        self.open_turns = 0
+        """Each `init` starts a turn and a `result` ends one, but results can be held back."""
+        self.background = self.unheard = self.wakes_up = False
+        """Whether a task runs, one has ended unknown to the model, or the model asked to be woken later."""
 
     def read(self) -> Reading:
         self.feed(self.output.stdout, self.take)
@@ -180,7 +187,7 @@ class _ClaudeReader(OutputReader):
             self.feed(session, self.take_entry)
         summed = total(self.replies.values()) or Usage(turns=0)
         best = self.totals if self.totals.tokens >= summed.tokens else summed
-        self.spend(msgspec.structs.replace(best, turns=summed.turns))
+        self.spend(msgspec.structs.replace(best, turns=(summed.turns or 0) + self.compactions))
         self.reading.secrets = _login().take_back(self.output.home)
         return self.conclude()
 
@@ -191,14 +198,25 @@ class _ClaudeReader(OutputReader):
                 self.take_start(event)
             case "system", "api_retry":
                 self.retries += 1
-                self.fail(
-                    f"the request failed: {event.get('error_status') or 'no answer'}, {event.get('error')}"
+                status, delay = event.get("error_status") or "no answer", event.get("retry_delay_ms")
+                self.take_failure(f"the request failed: {status}, {event.get('error')}", event, delay)
+            case "system", "compact_boundary":
+                self.compactions += 1
+                self.resume()
+            case "system", "background_tasks_changed":
+                self.background, self.unheard = bool(event["tasks"]), True
+            case "rate_limit_event", _:
+                limit = event["rate_limit_info"]
+                capped = limit["status"] == "rejected" and not limit.get("isUsingOverage")
+                self.cap = (
+                    f"usage limit resetsAt {limit['resetsAt']}" if capped and limit.get("resetsAt") else ""
                 )
             case "assistant", _ if self.count_reply(event):
                 self.resume()
                 for block in event["message"]["content"]:
                     self.take_block(block, main=main)
             case "user", _:
+                self.unheard &= not main
                 for block in event["message"]["content"]:
                     if call := self.calls.pop(block.get("tool_use_id"), None):
                         self.settle(call, text_of(block.get("content")), failed=bool(block.get("is_error")))
@@ -206,6 +224,7 @@ class _ClaudeReader(OutputReader):
                 self.take_result(event)
 
     def take_start(self, event: Json) -> None:
+        self.open_turns, self.unheard, self.reading.final = self.open_turns + 1, False, False
         self.model = event["model"]  # With its alias resolved.
         given = [name for file in self.files(_SERVERS) for name in logins.content(file)["mcpServers"]]
         for server in event.get("mcp_servers", ()):
@@ -229,6 +248,7 @@ class _ClaudeReader(OutputReader):
     def take_block(self, block: Json, *, main: bool) -> None:
         if block["type"] == "tool_use":
             name, arguments = block["name"], block["input"]
+            self.wakes_up |= name == "ScheduleWakeup"
             path = arguments.get("file_path") or arguments.get("notebook_path")
             writes = [path] if path and name in ("Write", "Edit", "NotebookEdit") else []
             self.calls[block["id"]] = self.call(name, arguments, writes)
@@ -240,18 +260,27 @@ class _ClaudeReader(OutputReader):
     def take_result(self, event: Json) -> None:
         self.take_totals(event)
         message = event.get("result") or "; ".join(event.get("errors") or ())
+        self.open_turns -= 1
+        busy = self.open_turns > 0 or self.background or self.unheard or self.wakes_up
+        self.reading.final = event["subtype"] == "success" and not (busy or event.get("queued_turn_count"))
         if not event["is_error"]:
             denied = sorted({denial["tool_name"] for denial in event.get("permission_denials", ())})
             self.end("finished", f"Claude Code denied calls to {', '.join(denied)}" if denied else "")
             self.reading.answer = judge_answer.parse(event.get("structured_output"))
         elif "max_output_tokens" in (event.get("api_error"), event.get("terminal_reason")):
-            self.end("limit", "the model reached its output limit")
+            self.cut_short(message)
         elif event.get("stop_reason") == "refusal":
-            self.end("finished", "the model refused")
+            self.fail(message, "refusal")
         elif event.get("terminal_reason") == "api_error" or event["subtype"] == "success":
-            self.fail(message)
+            self.take_failure(message, event)
         elif self.reading.ending != "provider_error":
             self.end("crashed", message or event["subtype"])
+
+    def take_failure(self, message: str, event: Json, delay: float | None = None) -> None:
+        status = event.get("api_error_status") or event.get("error_status")
+        clues = [status, event.get("api_error"), event.get("api_error_type"), event.get("terminal_reason")]
+        clues += [status == 429 and self.cap, delay and f"retry-after-ms {delay}"]
+        self.fail(message, " ".join(str(clue) for clue in clues if clue), epoch(event.get("written_at")))
 
     def take_totals(self, event: Json) -> None:
         """They run on from one result to the next, and include subagents and requests that were cut."""

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+from datetime import datetime, timedelta, timezone
+from functools import partial
 from pathlib import Path
 
 import tomli_w
@@ -11,7 +13,8 @@ from trysquare.agents import bricks, judge_answer, logins
 from trysquare.agents.base import Invocation, Output, Reading, Request
 from trysquare.agents.cell_checks import DEFAULT_LEVEL, check_cell, check_rules_not_overridden
 from trysquare.agents.home import OURS, SCRIPTED_KEY, AgentHome
-from trysquare.agents.output_reader import Json, OutputReader, count, text_of
+from trysquare.agents.output_reader import Json, OutputReader, count, epoch, text_of
+from trysquare.agents.provider_errors import record_failure
 from trysquare.archive.records import Event, Usage
 from trysquare.errors import Refusal
 from trysquare.sandbox.processes import tail
@@ -23,6 +26,10 @@ _SCHEMA = f"{OURS}/schema.json"
 _LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent", DEFAULT_LEVEL)
 _ROLE_KEYS = ("name", "description", "model", "model_reasoning_effort", "sandbox_mode")
 _NOT_FOR_A_JUDGE = ("shell_tool", "view_image", "goals", "sleep_tool", "image_generation")
+_LOG_FILTER = (
+    "error,opentelemetry_sdk=off,opentelemetry_otlp=off,codex_otel.trace_safe[{retry.delay_ms}]=trace"
+)
+"""Adds Codex's waits to its log. Nothing else tells that it sleeps on a `Retry-After`, or for how long."""
 
 
 class Codex:
@@ -48,6 +55,7 @@ class Codex:
         inputs, home = request.inputs, AgentHome(request)
         level = {} if inputs.thinking == DEFAULT_LEVEL else {"model_reasoning_effort": inputs.thinking}
         provider, config = _connect(home)
+        home.env["RUST_LOG"] = _LOG_FILTER
         # Apps and plugins come with the user's account, not with the cell.
         off = ["apps", "plugins", "omit_skill_descriptions", *(_NOT_FOR_A_JUDGE if request.answer else ())]
         config |= {
@@ -56,6 +64,7 @@ class Codex:
             "approval_policy": "never",
             # A login shell would replace PATH, and with it the user's toolchains.
             "allow_login_shell": False,
+            "shell_environment_policy": {"exclude": ["RUST_LOG"]},
             "project_doc_max_bytes": 0 if request.answer else LARGEST_FILE,
             "mcp_servers": {
                 name: server | {"required": True} for name, server in bricks.place_servers(home).items()
@@ -142,6 +151,9 @@ class _CodexReader(OutputReader):
         self.requests: set[str] = set()
         self.thread = ""
         self.streamed = Usage()
+        self.answered_at = 0.0
+        self.failure = self.failure_code = self.resets = ""
+        """The last error's message, the session's code for it, and when the limits that are used up end."""
 
     def read(self) -> Reading:
         self.feed(self.output.stdout, self.take)
@@ -149,7 +161,8 @@ class _CodexReader(OutputReader):
         for session in self.reading.sessions:
             self.feed(session, self.take_request)
             if session.stem.endswith(self.thread):
-                self.feed(session, self.take_entry)
+                self.feed(session, partial(self.take_entry, session.name))
+        self.explain_failure()
         if self.streamed.tokens > (self.usage or Usage()).tokens:
             self.usage = self.streamed
         if self.reading.ending == "finished" and self.files(_SCHEMA):
@@ -159,7 +172,22 @@ class _CodexReader(OutputReader):
         self.reading.secrets = _login().take_back(self.output.home)
         return self.conclude()
 
+    def explain_failure(self) -> None:
+        """Classify the last error again, with what the session and the log add to the stream's words."""
+        reading, message = self.reading, self.failure if self.reading.ending == "provider_error" else ""
+        clues, at = f"{self.failure_code} {self.resets if 'usage limit' in message else ''}", None
+        waits = re.findall(
+            r"^(\d\S+Z) .*retry\.delay_ms=(\d+)", tail(self.output.stderr, 20_000), re.MULTILINE
+        )
+        if waits and not reading.final and (epoch(waits[-1][0]) or 0) > self.answered_at:
+            clues, at = f"retry-after-ms {waits[-1][1]}", epoch(waits[-1][0])
+            message = message or "the request got no answer, and Codex was waiting to send it again"
+        if message:
+            record_failure(reading, message, at or self.output.stdout.stat().st_mtime, clues, self.zone)
+
     def take(self, event: Json) -> None:
+        if event["type"].startswith("turn."):
+            self.reading.final = event["type"] in ("turn.completed", "turn.failed")
         match event["type"]:
             case "thread.started":
                 self.thread = event["thread_id"]
@@ -169,10 +197,10 @@ class _CodexReader(OutputReader):
                 self.end("finished")
                 self.streamed = _usage(event["usage"], None)
             case "error" | "turn.failed":
-                message = event.get("error", event)["message"]
+                self.failure = message = event.get("error", event)["message"]
                 self.retries += message.startswith("Reconnecting")
-                if "max_output_tokens" in message:
-                    self.end("limit", "the model reached its output limit")
+                if "reason: max_output_tokens" in message:
+                    self.cut_short()
                 else:
                     self.fail(message)
 
@@ -215,10 +243,24 @@ class _CodexReader(OutputReader):
         ):
             self.requests.add(key)
             self.spend(_usage(entry["payload"]["usage"], turns=1))
+            self.answered_at = max(self.answered_at, epoch(entry.get("timestamp")) or 0)
 
-    def take_entry(self, entry: Json) -> None:
+    def take_entry(self, file_name: str, entry: Json) -> None:
         payload = entry["payload"]
-        if entry["type"] == "turn_context" and payload.get("effort"):
+        if entry["type"] == "session_meta":
+            # The session's name has its start by Codex's own clock, which may not be ours.
+            local = datetime.strptime(f"{file_name[8:27]}Z", "%Y-%m-%dT%H-%M-%S%z")
+            ahead = local - datetime.fromisoformat(payload["timestamp"])
+            self.zone = timezone(timedelta(minutes=15 * round(ahead.total_seconds() / 900)))
+        elif payload.get("role") == "assistant" or payload.get("type") == "reasoning":
+            self.answered_at = max(self.answered_at, epoch(entry["timestamp"]) or 0)
+        elif payload.get("type") == "token_count":
+            windows = filter(None, map(payload["rate_limits"].get, ("primary", "secondary")))
+            self.resets = " ".join(f"resets_at {w['resets_at']}" for w in windows if w["used_percent"] >= 100)
+        elif payload.get("type") == "task_complete":
+            # Codex gives this one code to a lack of credit and to a missing plan as well.
+            self.failure_code = str(payload["error"]["codex_error_info"]).replace("usage_limit_exceeded", "")
+        elif entry["type"] == "turn_context" and payload.get("effort"):
             if self.output.inputs.thinking == DEFAULT_LEVEL:
                 self.reading.thinking = payload["effort"]
             else:

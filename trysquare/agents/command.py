@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from trysquare.agents.base import Invocation, Output, Reading, Request, json_lines
+from trysquare.agents.base import LONGEST_LINE, Invocation, Output, Reading, Request, json_lines, json_object
+from trysquare.agents.provider_errors import record_failure
 from trysquare.archive.records import Event, Transcript, Usage
 from trysquare.errors import Refusal
 from trysquare.sandbox.processes import tail
@@ -75,8 +76,15 @@ class CommandAgent:
 
     def read(self, output: Output) -> Reading:
         reading = _from_report(output.stdout) if output.inputs.usage else _from_text(output.stdout)
-        if reading.ending != "provider_error" and not output.outcome.ok:
-            reading.ending = "crashed"
+        last = json_object(tail(output.stdout, LONGEST_LINE).rpartition("\n")[2]) or {}
+        reading.final = (
+            "usage" in last and isinstance(last.get("response"), str) and reading.ending != "crashed"
+        )
+        exited = output.outcome.how == "exited"
+        # A program that reports an overflow or a refusal may well exit non-zero because of it.
+        ended_well = (output.outcome.ok or reading.cause) if exited else reading.final
+        if reading.ending != "provider_error" and not ended_well:
+            reading.ending, reading.cause, reading.final = "crashed", None, False
             reading.detail = f"the program {output.outcome}. {tail(output.stderr, 500)}".strip()
         if response := reading.transcript.response:
             reading.transcript.events.append(Event("assistant", response, usage=reading.usage))
@@ -102,21 +110,23 @@ def _from_report(stdout: Path) -> Reading:
             f"the program reported no usage. Have it print a last line such as {_EXAMPLE}, "
             "or set [agent] usage = false",
         )
-    error = str(last.get("error") or "")
     try:
         report = msgspec.convert(last | {"usage": _tidied(last["usage"])}, _Report)
     except msgspec.ValidationError as fault:
-        if error:
-            return Reading("provider_error", error)
-        return Reading("crashed", f"the program's report is malformed: {fault}. Print it as {_EXAMPLE}")
-    unknown = sorted(last["usage"].keys() - {*_Figures.__struct_encode_fields__, *_ALIASES})
-    return Reading(
-        "provider_error" if error else "finished",
-        error or (f"not counted in its usage: {', '.join(unknown)}" if unknown else ""),
-        Usage(**msgspec.structs.asdict(report.usage)),
-        Transcript(response=report.response or ""),
-        answer=answer,
-    )
+        reading = Reading("crashed", f"the program's report is malformed: {fault}. Print it as {_EXAMPLE}")
+    else:
+        unknown = sorted(last["usage"].keys() - {*_Figures.__struct_encode_fields__, *_ALIASES})
+        detail = f"not counted in its usage: {', '.join(unknown)}" if unknown else ""
+        usage = Usage(**msgspec.structs.asdict(report.usage))
+        reading = Reading(
+            "finished", detail, usage, Transcript(response=report.response or ""), answer=answer
+        )
+    if error := last.get("error"):
+        printed, wait = stdout.stat().st_mtime, last.get("retry_after")
+        record_failure(reading, str(error), printed)
+        if reading.ending == "provider_error" and isinstance(wait, int | float) and 0 <= wait < 1e9:
+            reading.cause, reading.retry_at = reading.cause or "rate_limit", printed + wait
+    return reading
 
 
 def _tidied(figures: object) -> object:

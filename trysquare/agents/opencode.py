@@ -1,6 +1,7 @@
 """opencode: https://opencode.ai"""
 
 import json
+import math
 import os
 import re
 from pathlib import Path
@@ -20,6 +21,7 @@ _LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "thinking
 _WHOLE = ("stop", "tool-calls", "length", "content-filter")
 """Why a reply ends, when it is whole. After any other, opencode asks again without end."""
 _CUT = "the provider's stream ended before its answer did"
+_UNKNOWN_STOP = "the model stopped for a reason that opencode does not know, so it kept asking again"
 _PLUGIN_KIT = "@opencode-ai/plugin"
 _ENTRY_POINTS = ("index.ts", "index.js", "package.json")
 _SCRIPTED_PACKAGES = ("@ai-sdk/openai-compatible", "@ai-sdk/openai", "@ai-sdk/anthropic")
@@ -187,9 +189,11 @@ class _OpencodeReader(OutputReader):
     def __init__(self, output: Output) -> None:
         super().__init__(output)
         self.steps: set[str] = set()
-        self.failure = ""
-        """Why the last request failed, if it did."""
-        self.cause = ""
+        self.retry: Json = {}
+        """The note of the last request, if it failed and was to be sent again."""
+        self.noted_error: Json = {}
+        self.unprinted: float = math.inf
+        """How many steps and errors of a run that is over have not reached the stream."""
 
     def read(self) -> Reading:
         for notes in self.files(NOTES):
@@ -197,10 +201,14 @@ class _OpencodeReader(OutputReader):
         self.feed(self.output.stdout, self.take)
         if failed := re.search("failed to load plugin.*", tail(self.output.stderr, 20_000)):
             self.spoil("setup_failed", failed[0])
+        self.reading.final = self.unprinted <= 0 and not self.retry
         if self.reading.answer:
             self.end("finished")
-        if self.failure and self.reading.ending == "crashed":
-            self.fail(self.failure)
+        elif self.retry:
+            wait = f"retry-after-ms {self.retry['next'] - self.retry['at']}" if "next" in self.retry else ""
+            self.fail(
+                self.retry["retry"], f"{self.retry.get('status', '')} {wait}", self.retry.get("at", 0) / 1000
+            )
         if self.usage and self.output.inputs.thinking != DEFAULT_LEVEL:
             self.reading.thinking = self.output.inputs.thinking  # The hook stops a run at any other.
         self.reading.sessions = [notes for notes in self.files(NOTES) if notes.stat().st_size]
@@ -214,13 +222,20 @@ class _OpencodeReader(OutputReader):
             self.reading.answer = judge_answer.parse(note["answer"])
         elif "retry" in note:
             self.retries += 1
-            self.failure = note["retry"]
-        elif "error" in note:
-            self.cause = note["error"]["data"]["message"]
-        else:
-            self.failure = "" if note["step"]["reason"] in _WHOLE else _CUT
-            self.retries += bool(self.failure)
-            self.count_step(note["step"])
+            self.retry = note
+        elif "working" in note:  # A step ends only after its tools, which may take long.
+            self.retry = {}
+        elif "idle" in note:
+            self.unprinted = note["idle"]
+        elif "step" in note:
+            step, self.unprinted = note["step"], math.inf
+            # A reply that was cut never gets as far as counting its output.
+            why = _UNKNOWN_STOP if count(step["tokens"]["output"]) > 1 else _CUT
+            self.retry = {} if step["reason"] in _WHOLE else {"retry": why}
+            self.retries += bool(self.retry)
+            self.count_step(step)
+        elif note["error"]["name"] != "MessageAbortedError":
+            self.noted_error, self.retry = note["error"], {}
 
     def count_step(self, step: Json) -> None:
         if step["id"] not in self.steps:
@@ -243,23 +258,29 @@ class _OpencodeReader(OutputReader):
                 self.take_call(part["tool"], part["state"])
             case "step_finish":
                 self.count_step(part)
-                self.take_reason(part["reason"])
-            case "error":
-                error = event["error"]
-                message = error.get("data", {}).get("message") or error["name"]
-                if error["name"] == "MessageOutputLengthError":
-                    self.take_reason("length")
-                elif error["name"] != "MessageAbortedError":
-                    self.fail(self.cause or message)
+                self.unprinted -= 1
+                if part["reason"] == "length":
+                    self.cut_short()
+                elif part["reason"] == "content-filter":
+                    self.fail("the provider's content filter stopped its reply")
+                elif part["reason"] == "stop":
+                    self.end("finished")
+            case "error" if event["error"]["name"] != "MessageAbortedError":
+                self.unprinted -= 1
+                # The stream is vague about some errors, such as an unknown model, which the hook has whole.
+                vague = event["error"]["name"] == "UnknownError" and self.noted_error
+                self.take_error(vague or event["error"], event.get("timestamp", 0) / 1000)
 
-    def take_reason(self, reason: str) -> None:
-        if reason == "length":
-            self.end("limit", "the model reached its output limit")
-        elif reason in ("stop", "content-filter"):
-            # Some providers say `stop` after a tool call too, and opencode then goes on.
-            self.end("finished" if self.output.outcome.how == "exited" else "crashed")
-        elif reason not in _WHOLE:
-            self.fail(_CUT)
+    def take_error(self, error: Json, at: float) -> None:
+        name, data = error["name"], error.get("data", {})
+        waits = [
+            item for item in data.get("responseHeaders", {}).items() if item[0].startswith("retry-after")
+        ]
+        if name == "MessageOutputLengthError":
+            self.cut_short()
+        else:
+            clues = f"{data.get('statusCode', '')} {name} {waits} {data.get('responseBody', '')}"
+            self.fail(data.get("message") or name, clues, at)
 
     def take_call(self, name: str, state: Json) -> None:
         arguments = state.get("input", {})

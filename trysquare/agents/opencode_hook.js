@@ -11,6 +11,17 @@ function stop(ending, detail) {
 export const Trysquare = async ({ client }) => {
   let checked = false;
   let answered = false;
+  let main, status;
+  let printed = 0; // The main session's steps and errors: the stream is whole once it has as many.
+  // opencode tells that it will ask again, but not with which HTTP status the provider turned it down.
+  const send = globalThis.fetch;
+  const watched = async (...request) => {
+    status = undefined;
+    const response = await send(...request);
+    if (response.status >= 400) status = response.status;
+    return response;
+  };
+  globalThis.fetch = Object.assign(watched, send);
   const verdict = {
     description: "Give your answer, which counts only through this tool. Call it once.",
     args: SETTINGS.schema?.properties,
@@ -27,9 +38,13 @@ export const Trysquare = async ({ client }) => {
     tool: SETTINGS.schema ? { verdict } : {},
 
     // Before the first request, so that nothing is spent on a run that could not count.
-    "chat.params": async ({ model }) => {
+    "chat.params": async ({ model, sessionID }) => {
+      main ??= sessionID;
       // opencode would pay for one more reply, to a tool that has already said everything.
-      if (answered) process.exit(0);
+      if (answered) {
+        note({ idle: printed });
+        process.exit(0);
+      }
       if (checked) return;
       checked = true;
       // opencode goes on in silence without a plugin that does not load.
@@ -48,11 +63,17 @@ export const Trysquare = async ({ client }) => {
       }
     },
 
-    // The stream shows neither retries nor the work of subagents.
+    // The stream does not show retries, the work of subagents, or that the run is over.
     event: async ({ event: { type, properties } }) => {
-      if (type === "session.status" && properties.status.type === "retry") note({ retry: properties.status.message });
-      if (type === "message.part.updated" && properties.part.type === "step-finish") note({ step: properties.part });
-      if (type === "session.error") note({ error: properties.error });
+      const { part, error, status: state, sessionID = part?.sessionID } = properties;
+      const step = type === "message.part.updated" && part.type === "step-finish";
+      if (step) note({ step: part });
+      if (part?.type === "tool" && part.state.status === "pending") note({ working: true });
+      if (type === "session.error") note({ error });
+      if (sessionID === main && (step || type === "session.error")) printed += 1;
+      if (type !== "session.status") return;
+      if (state.type === "retry") note({ retry: state.message, status, next: state.next, at: Date.now() });
+      if (state.type === "idle" && sessionID === main) note({ idle: printed });
     },
   };
 };

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ import msgspec
 from trysquare.agents.base import Output, Reading, json_lines
 from trysquare.agents.logins import is_own_file
 from trysquare.agents.model_names import same_model
-from trysquare.archive.records import Ending, Event, Usage, total
+from trysquare.agents.provider_errors import record_failure
+from trysquare.archive.records import RESULTS, Ending, Event, Usage, total
 from trysquare.sandbox.processes import tail
 
 Json = dict[str, Any]
@@ -31,6 +33,8 @@ class OutputReader:
         self.priced = True
         """False once a request's price was missing or guessed: a part of the cost is not the cost."""
         self.retries = 0
+        self.zone: tzinfo | None = None
+        """The time zone in which the agent words a time of day, where its output tells."""
         self._fault: tuple[Ending, str] | None = None
         self._room = _ROOM
 
@@ -50,16 +54,25 @@ class OutputReader:
             self.usage = total([self.usage, usage])
 
     def end(self, ending: Ending, detail: str = "") -> None:
-        """How the run ends if nothing follows."""
+        """Record how the run ends if nothing follows."""
         self.reading.ending, self.reading.detail = ending, detail[:1000]
+        self.reading.cause = self.reading.retry_at = None
 
     def resume(self) -> None:
-        """The model has answered, so an earlier failure is not the last word."""
+        """Forget how the run seemed to end, because the agent has gone on working."""
         self.end("crashed")
+        self.reading.final = False
 
-    def fail(self, message: str) -> None:
-        self.end("provider_error", message)
+    def fail(self, message: str, clues: str = "", at: float | None = None) -> None:
+        """Record a failed request. Without `at`, it is taken to have failed as the output ended."""
+        record_failure(self.reading, message, at or self.output.stdout.stat().st_mtime, clues, self.zone)
         self.add(Event("error", message))
+
+    def cut_short(self, reason: str = "") -> None:
+        """Record a reply that ran out of room: in the context if `reason` says so, else in the output."""
+        record_failure(self.reading, reason, 0)
+        if self.reading.cause != "overflow":
+            self.end("limit", "the model reached its output limit")
 
     def spoil(self, ending: Ending, detail: str) -> None:
         """The run is not of its cell, however it goes on."""
@@ -115,14 +128,17 @@ class OutputReader:
         return kept if kept == value else f"{kept}[... {len(value) - len(kept)} more characters]"
 
     def conclude(self) -> Reading:
-        reading = self.reading
+        """Return the reading. A result stands only if the agent had finished, since it might have gone on."""
+        reading, outcome = self.reading, self.output.outcome
+        left_by_itself = outcome.how == "exited" and outcome.code in (0, 1)
+        if reading.ending in RESULTS and not (reading.final or left_by_itself):
+            self.resume()
+        reading.final &= reading.ending != "crashed"
         if self._fault:
-            reading.ending, reading.detail = self._fault
+            self.end(*self._fault)
         if reading.ending == "crashed" and not reading.detail:
-            cause = tail(self.output.stderr, 600)
-            reading.detail = (
-                f"{self.output.inputs.cli} {self.output.outcome} before it had finished. {cause}".strip()
-            )
+            said = tail(self.output.stderr, 600)
+            reading.detail = f"{self.output.inputs.cli} {outcome} before it had finished. {said}".strip()
         usage = self.usage or Usage(turns=0)
         cost = usage.cost if self.priced else None
         reading.usage = msgspec.structs.replace(usage, retries=self.retries, cost=cost)
@@ -134,6 +150,11 @@ def text_of(content: str | list[Json] | None) -> str:
     if isinstance(content, str):
         return content
     return "\n".join(part["text"] for part in content or () if isinstance(part.get("text"), str))
+
+
+def epoch(stamp: str | None) -> float | None:
+    """Return an ISO 8601 time in seconds since the epoch."""
+    return datetime.fromisoformat(stamp).timestamp() if stamp else None
 
 
 def count(value: object) -> int:

@@ -9,7 +9,7 @@ from trysquare.agents.base import Invocation, Output, Reading, Request
 from trysquare.agents.cell_checks import check_cell, check_rules_not_overridden, check_slash_command
 from trysquare.agents.home import NOTES, OURS, SCRIPTED_KEY, AgentHome
 from trysquare.agents.output_reader import Json, OutputReader, count, price, text_of
-from trysquare.archive.records import Event, Usage, total
+from trysquare.archive.records import RESULTS, Event, Usage, total
 from trysquare.errors import Refusal
 from trysquare.spec.model import Contents, Inputs
 
@@ -151,7 +151,9 @@ class _PiReader(OutputReader):
     def __init__(self, output: Output) -> None:
         super().__init__(output)
         self.calls: dict[str, Event] = {}
-        self.stop_reason = ""
+        self.reply: Json = {"stopReason": ""}
+        self.rejection: Json = {"at": 0}
+        """The hook's note of the last request that the provider turned down."""
         self.by_tools: Usage | None = None
         self.by_subagents: Usage | None = None
 
@@ -172,6 +174,8 @@ class _PiReader(OutputReader):
     def take_note(self, note: Json) -> None:
         if note.get("ending") in ("mismatch", "setup_failed"):
             self.spoil(note["ending"], note["detail"])
+        elif "rejected" in note:
+            self.rejection = note
         elif "unpriced" in note:
             self.priced = False
         elif (usage := _usage(note["usage"], turns=1)).tokens:
@@ -196,14 +200,31 @@ class _PiReader(OutputReader):
                 self.settle(call, text_of(result.get("content")), failed=event["isError"])
                 if call.name == "verdict" and not call.failed:
                     self.reading.answer = judge_answer.parse(result["details"])
-            case "compaction_end":
-                self.spend(_usage(event["result"]["usage"]))
+            case "compaction_end" if event.get("result"):
+                self.spend(_usage(event["result"]["usage"], turns=1))
+                if event.get("willRetry"):
+                    self.resume()
+            case "compaction_end" if event["reason"] == "overflow":
+                self.take_failure(event["errorMessage"])
+            case "summarization_retry_scheduled":
+                self.take_failure(event["errorMessage"])
             case "auto_retry_start":
                 self.retries += 1
-            case "agent_settled" if self.stop_reason == "length":
-                self.end("limit", "the model reached its output limit")
-            case "agent_settled" if self.stop_reason in ("stop", "toolUse") and not event.get("aborted"):
-                self.end("finished")
+            case "agent_start":
+                self.reading.final = False
+            case "agent_settled" if not event.get("aborted"):
+                self.reading.final = self.reply["stopReason"] != "aborted"
+                if self.reply["stopReason"] == "length":
+                    self.cut_short(self.reply.get("rawStopReason", ""))
+                elif self.reply["stopReason"] in ("stop", "toolUse"):
+                    self.end("finished")
+
+    def take_failure(self, message: str) -> None:
+        sent = self.reply.get("timestamp", 0)
+        note = self.rejection if self.rejection["at"] >= sent else {"at": sent}
+        self.fail(
+            message, f"{note.get('rejected', '')} {self.reply.get('rawStopReason', '')}", note["at"] / 1000
+        )
 
     def take_message(self, message: Json) -> None:
         if message["role"] == "assistant":
@@ -216,14 +237,17 @@ class _PiReader(OutputReader):
             self.reading.transcript.skills_expanded.append(skill[1])
 
     def take_reply(self, message: Json) -> None:
-        self.stop_reason = message["stopReason"]
-        whole = self.stop_reason not in ("error", "aborted")
+        reason, self.reply = message["stopReason"], message
+        if reason == "error":
+            self.take_failure(message.get("errorMessage") or "the request failed")
+        elif reason != "aborted":
+            self.resume()
+        # pi reports a reply that ends in a refusal or an overflow as an error.
+        stopped = reason == "error" and "rawStopReason" in message and self.reading.ending in RESULTS
+        whole = stopped or reason not in ("error", "aborted")
         self.spend(usage := _usage(message["usage"], turns=int(whole)))
-        if self.stop_reason == "error":
-            self.fail(message.get("errorMessage") or "the request failed")
         if not whole:
             return
-        self.resume()
         for part in message["content"]:
             if part["type"] == "thinking" and part.get("thinking"):
                 self.add(Event("reasoning", part["thinking"]))

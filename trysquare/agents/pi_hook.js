@@ -60,6 +60,12 @@ export default function (pi) {
     checked = true;
   });
 
+  // pi's own messages leave out how long the provider asks it to wait.
+  pi.on("after_provider_response", ({ status, headers }, ctx) => {
+    const waits = Object.entries(headers).filter(([name]) => /^retry-after/i.test(name));
+    if (status >= 400 && isMain(ctx)) note({ rejected: [status, ...waits.flat()].join(" "), at: Date.now() });
+  });
+
   pi.on("message_end", ({ message }, ctx) => {
     if (message.role !== "assistant") return;
     // pi prices a model that it does not know like one that it does.
