@@ -1,4 +1,4 @@
-"""The agents that trysquare can launch. Nothing outside this package knows their names or formats."""
+"""This package holds the agents that trysquare can launch, and alone knows their names and formats."""
 
 from functools import cache
 from pkgutil import resolve_name

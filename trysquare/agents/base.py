@@ -1,4 +1,4 @@
-"""What every agent offers: how to launch it, and how to read what it left."""
+"""Defines what every agent offers: how to launch it, and how to read what it left."""
 
 import json
 from collections.abc import Iterator
@@ -21,31 +21,31 @@ class Request(Struct, frozen=True):
     inputs: Inputs
     contents: Contents
     place: Place
-    """The tree, with rules and given files in it already, and an empty home to fill."""
+    """The tree already holds its rules and given files, and the home is empty."""
     inside: Place
-    """The same two folders, as the agent will see them."""
+    """These are the tree and the home as the agent will see them."""
     pinned: dict[str, Path] = {}
-    """The installed checkout of each pinned extension, by `repo@tag`."""
+    """This gives the installed checkout of each pinned extension, by `repo@tag`."""
     answer: tuple[str, ...] = ()
-    """For a judge: the metrics to give in a structured answer, with no other tool."""
+    """A judge gives these metrics in a structured answer, and gets no other tool."""
     endpoint: str | None = None
-    """For a rehearsal: the scripted model to call instead of the provider, with no credential of the user."""
+    """A rehearsal calls this scripted model instead of the provider, with no credential of the user's."""
 
 
 class Invocation(Struct, frozen=True):
-    """The prompt goes on stdin."""
+    """Holds the command that starts an agent, which then gets its prompt on stdin."""
 
     argv: list[str]
     env: dict[str, str] = {}
     reads: list[Path] = []
-    """Paths of this machine that the sandbox must show."""
+    """The sandbox must show these paths of this machine."""
     writes: list[Path] = []
     secrets: dict[str, str] = {}
-    """Credentials within the agent's reach, by label. Their values are masked in the archive."""
+    """The agent can reach these credentials, given by label. Their values are masked in the archive."""
 
 
 class Output(Struct, frozen=True):
-    """What an attempt left, however it ended. Reading must work from these files alone."""
+    """Holds what an attempt left, however it ended. It must be readable from these files alone."""
 
     inputs: Inputs
     outcome: Outcome
@@ -57,20 +57,20 @@ class Output(Struct, frozen=True):
 
 class Reading(Struct):
     ending: Ending
-    """What the output says by itself; `crashed` when it just stops. The harness accounts for timeouts,
+    """The output alone gives this ending, `crashed` when it just stops. The harness accounts for timeouts,
     the stream limit, interruptions and runs without tokens."""
     detail: str = ""
     usage: Usage | None = None
     transcript: Transcript = msgspec.field(default_factory=Transcript)
     model: str | None = None
-    """The model that answered, where the agent tells."""
+    """This model answered, where the agent tells."""
     thinking: str | None = None
     sessions: list[Path] = []
-    """The agent's own session files, to archive."""
+    """The agent's own session files are archived with the run."""
     answer: dict[str, Any] | None = None
-    """A judge's `{"metrics": {...}, "reasons": {...}}`."""
+    """A judge answers with `{"metrics": {...}, "reasons": {...}}`."""
     secrets: dict[str, str] = {}
-    """Credentials that the agent renewed during the run, to mask like those of its Invocation."""
+    """The agent renewed these credentials during the run. They are masked like those of its Invocation."""
     cause: Cause | None = None
     retry_at: float | None = None
     """When the provider says that a rate limit or a usage cap ends, in seconds since the epoch."""
@@ -80,9 +80,9 @@ class Reading(Struct):
 
 class Agent(Protocol):
     program: str | None
-    """Its name on PATH; it answers `--version`."""
+    """The program has this name on PATH, and answers `--version`."""
     rules_files: tuple[str, ...]
-    """The rules files that it looks for in the tree, the one that it prefers first."""
+    """The agent looks for these rules files in the tree, and prefers the first."""
 
     def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
         """Refuse whatever this agent would ignore or alter. Writes nothing and launches nothing."""
@@ -93,7 +93,7 @@ class Agent(Protocol):
 
 
 def json_lines(path: Path) -> Iterator[dict[str, Any]]:
-    """The JSON objects of a stream, in bounded memory. Any other line is passed over."""
+    """Yield the JSON objects of a stream, in bounded memory. Any other line is passed over."""
     if not path.exists():
         return
     with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""A cell's bricks in the terms that every agent shares."""
+"""Describes a cell's bricks in the terms that every agent shares, and places their files."""
 
 import json
 from collections.abc import Iterator
@@ -15,14 +15,14 @@ from trysquare.spec.model import Brick, Contents, Inputs
 
 
 class Definition(Struct, frozen=True):
-    """A skill or a subagent."""
+    """Holds the definition of a skill or a subagent."""
 
     name: str
     header: dict[str, Any]
     body: str
 
     def markdown(self, **settings: object) -> str:
-        """With these settings over those of its header. JSON is YAML too."""
+        """Return the definition's file, with `settings` added to its header as JSON, which is YAML too."""
         header = self.header | {"name": self.name} | settings
         lines = [
             f"{key}: {json.dumps(value, ensure_ascii=False, default=str)}" for key, value in header.items()
@@ -57,7 +57,7 @@ def servers(inputs: Inputs, contents: Contents) -> Iterator[Server]:
 
 
 def providers(inputs: Inputs, contents: Contents) -> list[str]:
-    """The cell's, and those that its subagents name as `provider/model`."""
+    """Return the cell's provider, and those that its subagents name as `provider/model`."""
     models = [agent.header["model"] for agent in subagents(inputs, contents)]
     return list(dict.fromkeys([inputs.provider, *(model.split("/")[0] for model in models if "/" in model)]))
 
@@ -68,7 +68,7 @@ def place_skills(home: AgentHome, folder: str) -> None:
 
 
 def place_extensions(home: AgentHome, folder: str = f"{OURS}/extensions") -> list[tuple[Path, str]]:
-    """Where each extension is on this machine, and where the agent finds it."""
+    """Place each extension, and return where it is on this machine and where the agent finds it."""
     request, placed = home.request, []
     for number, brick in enumerate(of_kind(request.inputs, "extension")):
         if brick.repo:
@@ -83,7 +83,7 @@ def place_extensions(home: AgentHome, folder: str = f"{OURS}/extensions") -> lis
 
 
 def place_servers(home: AgentHome) -> dict[str, dict[str, Any]]:
-    """Each MCP server as `{"url"}` or `{"command", "args", "env"}`, by name."""
+    """Place each MCP server, and return it by name as `{"url"}` or `{"command", "args", "env"}`."""
     request, placed = home.request, dict[str, dict[str, Any]]()
     for server in servers(request.inputs, request.contents):
         if server.command is None:

@@ -1,4 +1,4 @@
-"""What every real agent would ignore or alter, refused before anything is spent."""
+"""Refuses, before anything is spent, the settings of a cell that every real agent would ignore or alter."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ from trysquare.errors import Refusal, suggestion
 from trysquare.spec.model import Contents, Inputs
 
 DEFAULT_LEVEL = "default"
-"""Asks for no level: for a model that has none."""
+"""This thinking level asks for none, and is for a model that has no levels."""
 
 
 def check_cell(inputs: Inputs, contents: Contents, levels: Collection[str]) -> None:
@@ -41,7 +41,7 @@ def check_cell(inputs: Inputs, contents: Contents, levels: Collection[str]) -> N
 
 
 def check_slash_command(inputs: Inputs, contents: Contents, allowed: Collection[str] = ()) -> None:
-    """A cell with an extension may well mean one of its commands."""
+    """Refuse a prompt that starts with a /command, unless the cell has an extension that may define it."""
     command = re.match(r"\s*/([\w:-]+)(\s|$)", contents.text(inputs.prompt))
     if command and command[1] not in allowed and not bricks.of_kind(inputs, "extension"):
         raise Refusal(

@@ -1,4 +1,4 @@
-"""Claude Code: https://code.claude.com"""
+"""Launches Claude Code (https://code.claude.com) and reads its output."""
 
 import json
 import os
@@ -108,7 +108,10 @@ def _check_plugin(parts: set[str]) -> None:
 
 
 def _tool_options(home: AgentHome) -> list[str]:
-    """`--strict-mcp-config` shuts out the servers above the tree, and so those of tree and plugins too."""
+    """Return the options for tools, plugins and MCP servers.
+
+    `--strict-mcp-config` shuts out the servers above the tree, so those of the tree and plugins are named.
+    """
     options, servers = [], logins.settings(home.request.place.tree / ".mcp.json").get("mcpServers", {})
     for path, inside in bricks.place_extensions(home):
         _check_plugin({part.name for part in path.glob("*")})
@@ -134,7 +137,7 @@ def _login() -> logins.Login:
 
 
 def _connect(home: AgentHome) -> Json:
-    """Returns the settings that the connection needs."""
+    """Give Claude Code its login and endpoint, and return the settings that the connection needs."""
     provider, endpoint = home.request.inputs.provider, home.request.endpoint
     if endpoint:
         home.env |= {"ANTHROPIC_BASE_URL": endpoint, "ANTHROPIC_API_KEY": SCRIPTED_KEY}
@@ -163,22 +166,22 @@ def _connect(home: AgentHome) -> Json:
 
 
 class _ClaudeReader(OutputReader):
-    """A `result` has the totals. A run that was stopped has none, and is summed from its sessions."""
+    """Reads Claude Code's output. A run that was stopped has no totals, and is summed from its sessions."""
 
     def __init__(self, output: Output) -> None:
         super().__init__(output)
         self.calls: dict[str, Event] = {}
         self.replies: dict[str, Usage] = {}
-        """By message id: each block of a reply repeats the usage."""
+        """Each block of a reply repeats its usage, so this keeps one usage for each message id."""
         self.totals = Usage()
         self.model = output.inputs.model
         self.compactions = 0
         self.cap = ""
-        """What the last `rate_limit_event` said, if that was that the subscription is used up."""
+        """While the subscription is used up, this says so and gives the time of its reset."""
         self.open_turns = 0
         """Each `init` starts a turn and a `result` ends one, but results can be held back."""
         self.background = self.unheard = self.wakes_up = False
-        """Whether a task runs, one has ended unknown to the model, or the model asked to be woken later."""
+        """These say that a task runs, that one ended unknown to the model, and that a wake-up is set."""
 
     def read(self) -> Reading:
         self.feed(self.output.stdout, self.take)
@@ -234,7 +237,7 @@ class _ClaudeReader(OutputReader):
             self.spoil("setup_failed", f"a plugin did not load: {error.get('message')}")
 
     def count_reply(self, event: Json) -> bool:
-        """Whether it is a whole reply of a model. Claude Code words its errors as replies too."""
+        """Count a reply's usage, and return whether it is whole and a model's, not a reworded error."""
         message = event["message"]
         if message["model"] == "<synthetic>":
             return False
@@ -283,7 +286,7 @@ class _ClaudeReader(OutputReader):
         self.fail(message, " ".join(str(clue) for clue in clues if clue), epoch(event.get("written_at")))
 
     def take_totals(self, event: Json) -> None:
-        """They run on from one result to the next, and include subagents and requests that were cut."""
+        """Keep a result's totals, which include earlier results, subagents and requests that were cut."""
         models = event["modelUsage"].values()
         names = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
         fresh, read, written, output = (sum(count(model.get(name)) for model in models) for name in names)
@@ -292,7 +295,7 @@ class _ClaudeReader(OutputReader):
         self.totals = Usage(fresh, read, written, output, cost=cost)
 
     def take_entry(self, entry: Json) -> None:
-        """Only the session has true output counts, and the effort that was sent."""
+        """Read an entry of a session, which alone has true output counts and the effort that was sent."""
         if entry["type"] == "user" and not entry["isSidechain"]:
             pattern = r"<command-message>.*\n<command-name>/(.+)</command-name>"
             if skill := re.match(pattern, text_of(entry["message"]["content"])):

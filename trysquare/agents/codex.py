@@ -1,4 +1,4 @@
-"""Codex: https://developers.openai.com/codex"""
+"""Launches Codex (https://developers.openai.com/codex) and reads its output."""
 
 import json
 import os
@@ -29,7 +29,7 @@ _NOT_FOR_A_JUDGE = ("shell_tool", "view_image", "goals", "sleep_tool", "image_ge
 _LOG_FILTER = (
     "error,opentelemetry_sdk=off,opentelemetry_otlp=off,codex_otel.trace_safe[{retry.delay_ms}]=trace"
 )
-"""Adds Codex's waits to its log. Nothing else tells that it sleeps on a `Retry-After`, or for how long."""
+"""This adds Codex's waits to its log. Nothing else tells that it sleeps on a `Retry-After`, or how long."""
 
 
 class Codex:
@@ -109,7 +109,7 @@ def _login() -> logins.Login:
 
 
 def _connect(home: AgentHome) -> tuple[str, Json]:
-    """The provider to ask for, and the settings that reach it."""
+    """Give Codex its login, and return the provider to ask for with the settings that reach it."""
     name, endpoint = home.request.inputs.provider, home.request.endpoint
     if endpoint:
         home.env["SCRIPTED_KEY"] = SCRIPTED_KEY
@@ -136,14 +136,14 @@ def _connect(home: AgentHome) -> tuple[str, Json]:
 
 
 def _usage(figures: Json, turns: int | None) -> Usage:
-    """Codex counts cached tokens within the input."""
+    """Convert Codex's figures, which count cached tokens within the input."""
     read, written = count(figures.get("cached_input_tokens")), count(figures.get("cache_write_input_tokens"))
     fresh = count(count(figures["input_tokens"]) - read - written)
     return Usage(fresh, read, written, count(figures["output_tokens"]), turns)
 
 
 class _CodexReader(OutputReader):
-    """The stream has no usage for a failed run or a subagent, so requests are counted in the sessions."""
+    """Reads Codex's output. Usage comes from the sessions, as the stream omits failed runs and subagents."""
 
     def __init__(self, output: Output) -> None:
         super().__init__(output)
@@ -153,7 +153,7 @@ class _CodexReader(OutputReader):
         self.streamed = Usage()
         self.answered_at = 0.0
         self.failure = self.failure_code = self.resets = ""
-        """The last error's message, the session's code for it, and when the limits that are used up end."""
+        """These hold the last error's message, its code, and when the limits that are used up end."""
 
     def read(self) -> Reading:
         self.feed(self.output.stdout, self.take)

@@ -1,4 +1,4 @@
-"""Any program as an agent: the prompt on stdin, and a last line of JSON that reports the run."""
+"""Runs any program as an agent. It gets the prompt on stdin, and reports the run in a line of JSON."""
 
 import re
 from pathlib import Path
@@ -130,7 +130,7 @@ def _from_report(stdout: Path) -> Reading:
 
 
 def _tidied(figures: object) -> object:
-    """1200.0 and null are plain enough, and not worth paying for the run again."""
+    """Accept figures such as 1200.0 and null, which are not worth paying for the run again."""
     if not isinstance(figures, dict):
         return figures
     return {

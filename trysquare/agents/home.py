@@ -1,4 +1,4 @@
-"""Furnishing an agent's fresh home and environment."""
+"""Fills an agent's fresh home and environment."""
 
 import json
 import os
@@ -15,15 +15,15 @@ from trysquare.agents.variables import CLOUD_FILES, FILE_VARIABLES, NETWORK, PRO
 from trysquare.spec.model import Brick
 
 OURS = ".trysquare"
-"""The folder of the home for what no agent looks for by itself."""
+"""This folder of the home holds the files that no agent looks for by itself."""
 NOTES = f"{OURS}/notes.jsonl"
-"""Where a hook writes what its agent's own output leaves out."""
+"""A hook writes to this file what its agent's own output leaves out."""
 SCRIPTED_KEY = "scripted-key"
 _LOCATES_HOME = re.compile(r"HOME|XDG_\w+")
 
 
 class AgentHome:
-    """In a rehearsal, nothing that could authenticate the user gets through."""
+    """Collects the files and variables that an agent starts with. A rehearsal gets no credentials."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
@@ -39,7 +39,7 @@ class AgentHome:
 
     @property
     def tree(self) -> Path:
-        """As the agent knows it, with links resolved. A sandbox's path means nothing out here."""
+        """Return the tree's path as the agent knows it. Links are resolved only when there is no sandbox."""
         inside = self.request.inside.tree
         return inside.resolve() if inside == self.request.place.tree else inside
 
@@ -47,14 +47,14 @@ class AgentHome:
         return str(self.request.inside.home / name)
 
     def write(self, name: str, content: object) -> str:
-        """Bytes and text as they are, anything else as JSON. Returns the path that the agent sees."""
+        """Write bytes and text as they are, and anything else as JSON. Return the agent's path to it."""
         if not isinstance(content, bytes):
             content = (content if isinstance(content, str) else json.dumps(content, default=str)).encode()
         self._path(name).write_bytes(content)
         return self.inside(name)
 
     def write_hook(self, name: str, source: str, settings: dict[str, object]) -> str:
-        """One of this package's scripts, which finds its settings in `SETTINGS`."""
+        """Write one of this package's scripts, which finds its settings in `SETTINGS`."""
         script = files("trysquare.agents").joinpath(source).read_text()
         settings = settings | {"notes": self.write(NOTES, b"")}
         return self.write(name, f"const SETTINGS = {json.dumps(settings)};\n{script}")
@@ -85,7 +85,7 @@ class AgentHome:
             self.env[name] = value
 
     def adopt(self, label: str, settings: dict[str, Any], reference: str) -> dict[str, Any]:
-        """Settings of the user's, with the variables that they refer to passed on and their keys masked."""
+        """Return the user's settings, after passing on the variables they name and masking their keys."""
         text = json.dumps(settings)
         self.pass_on(name for name in re.findall(reference, text) if not _LOCATES_HOME.fullmatch(name))
         filled = re.sub(reference, lambda match: json.dumps(os.environ.get(match[1], ""))[1:-1], text)
@@ -105,7 +105,7 @@ class AgentHome:
         self.secrets |= logins.credentials(label, settings)
 
     def share_login(self, login: logins.Login) -> bool:
-        """Whether there is one."""
+        """Lend the user's stored login to the agent, and return whether there is one."""
         if self.request.endpoint or not login.file.is_file():
             return False
         self.writes.append(login.lend(self.request.place.home))
@@ -113,7 +113,7 @@ class AgentHome:
         return True
 
     def stored_keys(self, login: logins.Login, providers: Iterable[str]) -> dict[str, Any]:
-        """For a login with an entry per provider: the plain keys of these, to write in the fresh home.
+        """Return the plain keys of these providers, from a login that has an entry for each provider.
 
         The file holds every other provider's too, so it is lent only when a token may need renewing.
         """

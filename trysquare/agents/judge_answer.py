@@ -1,4 +1,4 @@
-"""A judge's structured answer."""
+"""Defines and parses a judge's structured answer."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,7 @@ class _Answer(Struct):
 
 
 def schema(metrics: Sequence[str]) -> dict[str, Any]:
-    """Reasons come first, so that the model has weighed the case when it gives a value."""
+    """Return the answer's JSON schema. Reasons come first, so that the model weighs the case first."""
     value = {"anyOf": [{"type": "boolean"}, {"type": "number"}]}
     reasons = _closed(dict.fromkeys(metrics, {"type": "string"}))  # noqa: RUF024 - never changed
     return _closed({"reasons": reasons, "metrics": _closed(dict.fromkeys(metrics, value))})
@@ -29,7 +29,7 @@ def _closed(properties: dict[str, Any]) -> dict[str, Any]:
 
 
 def parse(value: object) -> dict[str, Any] | None:
-    """From JSON text or its value. Not every agent checks an answer against the schema."""
+    """Return the answer in JSON text or its value, or None. Not every agent checks it against the schema."""
     try:
         answer = msgspec.convert(msgspec.json.decode(value) if isinstance(value, str) else value, _Answer)
     except msgspec.DecodeError:

@@ -1,4 +1,4 @@
-"""The user's stored login and endpoint settings: all that an agent takes from their home."""
+"""Reads the user's stored login and endpoint settings, which are all that an agent takes from their home."""
 
 import configparser
 import json
@@ -23,14 +23,14 @@ _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[]}])")
 
 
 class Login(Struct, frozen=True):
-    """Lent by a link and never copied: a renewed token replaces the old one, which stops working."""
+    """Lends a stored login by a link and not a copy, because renewing a token ends the old one."""
 
     file: Path
     name: str
-    """Where the agent looks for it in its fresh home."""
+    """The agent looks for the login at this path of its fresh home."""
 
     def lend(self, home: Path) -> Path:
-        """Returns the file that the agent must be able to write."""
+        """Link the login into the agent's home, and return the file that the agent must be able to write."""
         link = home / self.name
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(self.file.resolve())
@@ -38,7 +38,7 @@ class Login(Struct, frozen=True):
         return self.file.resolve()
 
     def take_back(self, home: Path) -> dict[str, str]:
-        """Keep a token that the agent renewed by replacing the link. Returns the present credentials."""
+        """Keep a token that the agent renewed by replacing the link, and return the present credentials."""
         link, receipt = home / self.name, self._receipt(home)
         if not (is_own_file(receipt, home) and self.file.is_file()):
             return {}
@@ -57,7 +57,7 @@ class Login(Struct, frozen=True):
 
 
 def is_own_file(path: Path, home: Path) -> bool:
-    """A plain file, and not a link or pipe that the agent left in its place."""
+    """Return whether the path is a plain file of the home, and not a link or pipe that the agent left."""
     return path.is_file() and not path.is_symlink() and path.resolve().is_relative_to(home.resolve())
 
 
@@ -66,12 +66,12 @@ def user_folder(variable: str, default: str) -> Path:
 
 
 def settings(path: Path) -> dict[str, Any]:
-    """A JSON file of the user's, if there is one."""
+    """Return the content of a JSON file of the user's, or nothing if there is no such file."""
     return parse_settings(path.read_text("utf-8-sig", "replace"), str(path)) if path.is_file() else {}
 
 
 def parse_settings(text: str, where: str) -> dict[str, Any]:
-    """JSON that may hold comments and trailing commas."""
+    """Parse JSON that may hold comments and trailing commas."""
     plain = _TRAILING_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text))
     try:
         return dict(json.loads(plain.strip() or "{}"))
@@ -82,7 +82,7 @@ def parse_settings(text: str, where: str) -> dict[str, Any]:
 
 
 def key_from(command: str) -> str:
-    """Run here and not by the agent: a password manager needs the user's own home and session."""
+    """Return the key that a command prints. It runs unsandboxed, as a key store needs the real home."""
     try:
         done = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
     except subprocess.TimeoutExpired:
@@ -98,7 +98,7 @@ def key_from(command: str) -> str:
 
 
 def content(path: Path) -> dict[str, Any]:
-    """What a JSON or INI file of credentials holds; nothing for any other file."""
+    """Return what a JSON or INI file of credentials holds, and nothing for any other file."""
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads(path.read_bytes()))
     with suppress(OSError, ValueError, configparser.Error):

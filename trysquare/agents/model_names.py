@@ -1,4 +1,4 @@
-"""Whether the model that answered is the one that was asked."""
+"""Tells whether the model that answered is the one that was asked."""
 
 import re
 
@@ -10,7 +10,7 @@ _TIERS |= {"haiku", "sonnet", "opus", "codex", "o"}
 
 
 def same_model(asked: str, answered: str) -> bool:
-    """True as well for an alias, a dated snapshot, or a name under a provider's prefix.
+    """Return whether two names mean one model, as an alias, a dated snapshot or a prefixed name does.
 
     In doubt it says yes, since a mismatch has a paid run launched again.
     """

@@ -1,4 +1,4 @@
-"""opencode: https://opencode.ai"""
+"""Launches opencode (https://opencode.ai) and reads its output."""
 
 import json
 import math
@@ -19,14 +19,14 @@ from trysquare.spec.model import Contents, Inputs
 _CONFIG = ".config/opencode"
 _LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "thinking", DEFAULT_LEVEL)
 _WHOLE = ("stop", "tool-calls", "length", "content-filter")
-"""Why a reply ends, when it is whole. After any other, opencode asks again without end."""
+"""A whole reply ends for one of these reasons. After any other, opencode asks again without end."""
 _CUT = "the provider's stream ended before its answer did"
 _UNKNOWN_STOP = "the model stopped for a reason that opencode does not know, so it kept asking again"
 _PLUGIN_KIT = "@opencode-ai/plugin"
 _ENTRY_POINTS = ("index.ts", "index.js", "package.json")
 _SCRIPTED_PACKAGES = ("@ai-sdk/openai-compatible", "@ai-sdk/openai", "@ai-sdk/anthropic")
 _SCRIPTED_PROVIDERS = ("anthropic", "openai", "openrouter")
-"""Built in, and speaking only the formats that the scripted model serves."""
+"""These providers are built in, and speak only the protocols that the scripted model serves."""
 
 
 class Opencode:
@@ -108,7 +108,7 @@ def _server(server: Json) -> Json:
 
 
 def _place_plugins(home: AgentHome) -> list[str]:
-    """Local ones go where they can import the kit that opencode installs in its config folder."""
+    """Place the plugins where local ones can import the kit that opencode installs in its config folder."""
     request = home.request
     sources = [file for brick in bricks.of_kind(request.inputs, "extension") for file in brick.files.values()]
     if not any(_PLUGIN_KIT.encode() in request.contents[source] for source in sources):
@@ -124,7 +124,7 @@ def _login() -> logins.Login:
 
 
 def _declared_providers() -> Json:
-    """From the user's settings, later ones over earlier, with the files that they refer to read."""
+    """Return the providers of the user's settings, merged in order, with the files they refer to read."""
     folder = logins.user_folder("XDG_CONFIG_HOME", ".config") / "opencode"
     files = [folder / name for name in ("config.json", "opencode.json", "opencode.jsonc")]
     files += [Path(name) for name in [os.environ.get("OPENCODE_CONFIG")] if name]
@@ -169,7 +169,7 @@ def _connect(home: AgentHome) -> Json:
 
 
 def _scripted(name: str, declared: Json, inputs: Inputs, endpoint: str) -> Json:
-    """Keeps what opencode knows of the models wherever the scripted model speaks their format."""
+    """Point a provider at the scripted model, keeping its models' settings where the protocol is served."""
     provider: Json = {"options": {"baseURL": endpoint, "apiKey": SCRIPTED_KEY}}
     kept = ("id", "reasoning", "variants", "limit")
     models = {
@@ -184,16 +184,16 @@ def _scripted(name: str, declared: Json, inputs: Inputs, endpoint: str) -> Json:
 
 
 class _OpencodeReader(OutputReader):
-    """The stream has the main session. The hook's notes add retries, and the steps of subagents."""
+    """Reads opencode's output. The stream has the main session, and the hook's notes add the rest."""
 
     def __init__(self, output: Output) -> None:
         super().__init__(output)
         self.steps: set[str] = set()
         self.retry: Json = {}
-        """The note of the last request, if it failed and was to be sent again."""
+        """This is the note of the last request, if it failed and was to be sent again."""
         self.noted_error: Json = {}
         self.unprinted: float = math.inf
-        """How many steps and errors of a run that is over have not reached the stream."""
+        """Once the run is over, this counts its steps and errors that have not reached the stream."""
 
     def read(self) -> Reading:
         for notes in self.files(NOTES):

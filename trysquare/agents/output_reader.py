@@ -1,4 +1,4 @@
-"""What reading any agent's output has in common: one transcript, one sum, one ending."""
+"""Holds what reading any agent's output has in common: the transcript, the usage and the ending."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -24,17 +24,17 @@ _MOST_EVENTS = 50_000
 
 
 class OutputReader:
-    """An agent's reader feeds it events, and sets the fields of `reading` as it learns them."""
+    """Builds a `Reading`. Each agent's subclass feeds it the events of that agent's output."""
 
     def __init__(self, output: Output) -> None:
         self.output = output
         self.reading = Reading("crashed")
         self.usage: Usage | None = None
         self.priced = True
-        """False once a request's price was missing or guessed: a part of the cost is not the cost."""
+        """This turns false once a request's price is missing or guessed, and the run then has no cost."""
         self.retries = 0
         self.zone: tzinfo | None = None
-        """The time zone in which the agent words a time of day, where its output tells."""
+        """The agent words a time of day in this time zone, where its output tells."""
         self._fault: tuple[Ending, str] | None = None
         self._room = _ROOM
 
@@ -75,7 +75,7 @@ class OutputReader:
             self.end("limit", "the model reached its output limit")
 
     def spoil(self, ending: Ending, detail: str) -> None:
-        """The run is not of its cell, however it goes on."""
+        """Record that the run did not get its cell's set-up, which stands however the run goes on."""
         self._fault = self._fault or (ending, detail[:1000])
 
     def answered_by(self, model: str, asked: str) -> None:
@@ -97,7 +97,7 @@ class OutputReader:
             self.add(Event("assistant", text, usage=usage))
 
     def call(self, name: str, arguments: Json, writes: Iterable[str] = ()) -> Event:
-        """A tool call, to `settle` when its result comes."""
+        """Add a tool call to the transcript, and return it so that `settle` can add its result."""
         tree = self.output.inside.tree
         paths = (Path(os.path.normpath(tree / path)) for path in writes)
         written = [str(path.relative_to(tree)) for path in paths if path.is_relative_to(tree)]
@@ -115,7 +115,7 @@ class OutputReader:
         return event
 
     def _clip(self, value: Any) -> Any:
-        """Keeps the transcript's memory bounded. The archived stream has everything."""
+        """Shorten a value so that the transcript's memory stays bounded. The archived stream has it all."""
         if isinstance(value, dict):
             return {key: self._clip(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -146,7 +146,7 @@ class OutputReader:
 
 
 def text_of(content: str | list[Json] | None) -> str:
-    """A message's content is a string or a list of parts."""
+    """Return the text of a message's content, which is a string or a list of parts."""
     if isinstance(content, str):
         return content
     return "\n".join(part["text"] for part in content or () if isinstance(part.get("text"), str))
@@ -162,5 +162,5 @@ def count(value: object) -> int:
 
 
 def price(value: object) -> float | None:
-    """Agents report a model that they have no price for as free."""
+    """Return a cost, or None for zero, which is what agents report for a model they have no price for."""
     return value if isinstance(value, int | float) and value > 0 else None

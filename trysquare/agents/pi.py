@@ -1,4 +1,4 @@
-"""pi: https://pi.dev"""
+"""Launches pi (https://pi.dev) and reads its output."""
 
 import re
 import shutil
@@ -20,7 +20,7 @@ _LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 _SCRIPTS = (".ts", ".js", ".mjs", ".cjs", ".mts")
 _SCRIPTED_APIS = ("openai-completions", "openai-responses", "anthropic-messages")
 _SCRIPTED_PROVIDERS = ("anthropic", "openai", "openrouter", "deepseek", "groq", "xai", "zai", "cerebras")
-"""Built in, and speaking only those APIs."""
+"""These providers are built in, and speak only the protocols that the scripted model serves."""
 
 
 class Pi:
@@ -100,7 +100,7 @@ def _connect(home: AgentHome) -> None:
 
 
 def _with_keys(settings: Json) -> Json:
-    """A value that begins with ! is a command that prints it."""
+    """Return the settings, with each value that begins with ! replaced by what that command prints."""
 
     def resolved(value: object) -> object:
         if isinstance(value, dict):
@@ -111,7 +111,7 @@ def _with_keys(settings: Json) -> Json:
 
 
 def _scripted(name: str, declared: Json, inputs: Inputs, endpoint: str) -> Json:
-    """Keeps what pi knows of the models wherever the scripted model speaks their API."""
+    """Point a provider at the scripted model, keeping its models' settings where the protocol is served."""
     provider: Json = {"baseUrl": endpoint, "apiKey": SCRIPTED_KEY}
     api = declared.get("api") if declared.get("api") in _SCRIPTED_APIS else _SCRIPTED_APIS[0]
     kept = ("id", "name", "reasoning", "thinkingLevelMap", "compat", "contextWindow", "maxTokens")
@@ -124,7 +124,7 @@ def _scripted(name: str, declared: Json, inputs: Inputs, endpoint: str) -> Json:
 
 
 def _place_subagents(home: AgentHome) -> Json:
-    """pi has no tool for them built in. Unless an extension brings one, the hook loads pi's example."""
+    """Write the subagents, and return the hook's settings for them. It loads pi's example tool if need be."""
     agents = list(bricks.subagents(home.request.inputs, home.request.contents))
     if not agents:
         return {}
@@ -146,14 +146,14 @@ def _usage(figures: Json, turns: int = 0) -> Usage:
 
 
 class _PiReader(OutputReader):
-    """pi exits 0 whatever the provider did: only its last message tells how the run ended."""
+    """Reads pi's output. pi exits 0 whatever the provider did, so its last message gives the ending."""
 
     def __init__(self, output: Output) -> None:
         super().__init__(output)
         self.calls: dict[str, Event] = {}
         self.reply: Json = {"stopReason": ""}
         self.rejection: Json = {"at": 0}
-        """The hook's note of the last request that the provider turned down."""
+        """This is the hook's note of the last request that the provider turned down."""
         self.by_tools: Usage | None = None
         self.by_subagents: Usage | None = None
 
@@ -183,7 +183,7 @@ class _PiReader(OutputReader):
             self.by_subagents = total([self.by_subagents, usage])
 
     def take_entry(self, entry: Json) -> None:
-        """Spend that is no message, such as keeping a cache warm."""
+        """Count the spend that belongs to no message, such as keeping a cache warm."""
         if entry["type"] == "usage":
             self.spend(_usage(entry["usage"]))
 

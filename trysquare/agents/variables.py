@@ -1,4 +1,4 @@
-"""The variables of the user's shell that an agent needs in order to reach its provider."""
+"""Lists the variables of the user's shell that an agent needs in order to reach its provider."""
 
 import re
 
@@ -19,7 +19,7 @@ FILE_VARIABLES = {
     "AWS_WEB_IDENTITY_TOKEN_FILE",
     "GOOGLE_APPLICATION_CREDENTIALS",
 }
-"""Each names a path, which the sandbox must show."""
+"""Each of these variables names a path, which the sandbox must show."""
 
 _CLOUDFLARE = "CLOUDFLARE_API_KEY CLOUDFLARE_API_TOKEN CLOUDFLARE_ACCOUNT_ID CLOUDFLARE_GATEWAY_ID"
 _BESIDE_THE_USUAL_KEY = {
@@ -52,10 +52,10 @@ CLOUD_FILES = {
     "amazon-bedrock": (".aws/config", ".aws/credentials", ".aws/sso/cache"),
     "google-vertex": (".config/gcloud/application_default_credentials.json",),
 }
-"""Where a cloud's own tools keep a login, under the user's home."""
+"""A cloud's own tools keep a login in these files of the user's home."""
 
 
 def provider_variables(provider: str) -> list[str]:
-    """Only this provider's: the shell's other keys are none of the agent's business."""
+    """Return the variables of this provider alone, so that the agent gets none of the shell's other keys."""
     usual = re.sub(r"\W", "_", provider.upper()) + "_API_KEY"
     return [usual, *_BESIDE_THE_USUAL_KEY.get(provider, "").split()]

@@ -1,4 +1,4 @@
-"""The three protocol formats: reading a request, and streaming a reply as server-sent events."""
+"""Reads a request and streams a reply, in the chat completions, Messages and Responses protocols."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -145,7 +145,7 @@ class ModelProtocol(NamedTuple):
     read: Callable[[Json], Received]
     stream: Callable[[Reply, str, str], Iterator[Json | str]]
     failure: Callable[[Json], Json]
-    """Makes the event that ends a stream with an error."""
+    """This makes the event that ends a stream with an error."""
 
 
 def _error_event(error: Json) -> Json:
@@ -161,4 +161,4 @@ PROTOCOLS = {
     "/messages": ModelProtocol(_read_messages, _stream_messages, _error_event),
     "/responses": ModelProtocol(_read_responses, _stream_responses, _failed_response),
 }
-"""By the end of the request's path."""
+"""The end of a request's path tells its protocol."""

@@ -1,4 +1,4 @@
-"""What a scripted model receives and replies, whatever the wire format."""
+"""Defines what a scripted model receives and replies, whatever the protocol."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
@@ -10,37 +10,37 @@ from trysquare.archive.records import Usage
 Json = dict[str, Any]
 
 BILL = Usage(input=700, cache_read=300, output=40, turns=1)
-"""What every reply costs."""
+"""Every reply costs this much."""
 REASONING = 15
-"""The part of its output that is reasoning."""
+"""This many of a reply's output tokens are reasoning."""
 TOOL_SEARCH = "tool_search"
-"""The Responses format's own tool for finding the tools that a request leaves out."""
+"""The Responses protocol has this tool for finding the tools that a request leaves out."""
 
 
 class Received(Struct, frozen=True):
     model: str
     thinking: str
-    """As the request words it: an effort, a budget of tokens, or nothing."""
+    """The request words its thinking level as an effort, as a budget of tokens, or not at all."""
     system: str
     messages: list[str]
-    """The text of each part of the conversation that is not the model's own or a tool's."""
+    """This holds each text of the conversation that is not the model's own or a tool's."""
     tools: dict[str, Json]
-    """Declarations by name."""
+    """This holds the declaration of each tool, by name."""
     results: list[str]
-    """What its tool calls have returned so far."""
+    """This holds what the model's tool calls have returned so far."""
     body: Json
     key: str = ""
 
     @property
     def text(self) -> str:
-        """Every string of the request."""
+        """Return every string of the request, one to a line."""
         return "\n".join(strings(self.body))
 
 
 class ScriptedCall(Struct, frozen=True):
     name: str
     arguments: Json | str
-    """Text for a tool that takes no JSON."""
+    """The arguments are text for a tool that takes no JSON."""
 
 
 class Reply(Struct, frozen=True):
@@ -48,12 +48,12 @@ class Reply(Struct, frozen=True):
     call: ScriptedCall | None = None
     status: int = 200
     error: Json | None = None
-    """The provider's error. It is the body of a failed request, or with status 200 it ends the stream."""
+    """This error is the body of a failed request. With status 200, it ends the stream instead."""
     headers: dict[str, str] = {}
     fault: Literal["cut", "hang", "limit", "overflow", "refusal"] | None = None
     """`cut` drops the connection midway, and `hang` never answers. The others say why the model stops."""
     model: str | None = None
-    """Who claims to answer, if not the model that was asked."""
+    """The reply claims to come from this model, instead of the one that was asked."""
 
 
 Script = Callable[[Received], Reply]
@@ -68,7 +68,7 @@ def strings(value: object) -> Iterator[str]:
 
 
 def texts(content: str | list[Json] | None) -> list[str]:
-    """A message's content is a string or a list of parts, in all three formats."""
+    """Return the texts of a message's content, which is a string or a list of parts in every protocol."""
     if isinstance(content, str):
         return [content]
     return [part["text"] for part in content or () if "text" in part]

@@ -1,4 +1,4 @@
-"""A model that follows a script, served on loopback. It forwards nothing."""
+"""Serves a model that follows a script, on loopback. It forwards nothing."""
 
 import json
 import threading
@@ -16,7 +16,7 @@ from trysquare.rehearsal.script import BILL, Json, Received, Reply, Script
 
 
 class ScriptedModel(ThreadingHTTPServer):
-    """Serves within a `with` block."""
+    """Answers each request as its script says, for the length of a `with` block."""
 
     def __init__(self, script: Script) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -31,7 +31,7 @@ class ScriptedModel(ThreadingHTTPServer):
 
     @property
     def billed(self) -> Usage:
-        """For the replies that were sent whole."""
+        """Return the usage of the replies that were sent whole."""
         return total(self.bills) or Usage()
 
     def __enter__(self) -> Self:
@@ -53,7 +53,7 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Quiet: the requests are in `received`."""
+        """Log nothing, since the requests are kept in `received`."""
 
     def do_POST(self) -> None:
         data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
