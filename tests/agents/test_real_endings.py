@@ -6,7 +6,7 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from tests.agents.dialects import CLIS, delegate, shell, tokens, write
+from tests.agents.dialects import AGENTS, CLIS, cli_of, delegate, shell, tokens, write
 from tests.agents.direct import launch
 from trysquare.agents import agent
 from trysquare.rehearsal.script import Reply, ScriptedCall
@@ -74,11 +74,16 @@ def test_an_overflow_is_a_limit(real, edits):
     assert reading.usage.turns == edits
 
 
-@pytest.mark.parametrize("cli", ["pi", "claude", "codex"])
-def test_a_reply_that_stops_at_the_end_of_the_context_is_an_overflow(stage, cli):
-    reading = read(stage.use(cli), edit(cli), Reply("And so", fault="overflow"))
+def test_a_reply_that_stops_at_the_end_of_the_context_is_an_overflow(real):
+    reading = read(real, edit(real.cli), Reply("And so", fault="overflow"))
     assert ending(reading) == ("limit", "overflow", True)
-    assert tokens(reading.usage) == tokens(stage.model.billed)
+    assert tokens(reading.usage) == tokens(real.model.billed)
+
+
+def test_opencode_is_not_stopped_by_a_model_that_only_quotes_an_overflow(stage):
+    quote = '"finish_reason": "model_context_window_exceeded"'
+    reading = read(stage.use("opencode"), Reply(quote, write("opencode", "new.txt", quote)), DONE)
+    assert (*ending(reading), reading.transcript.response) == ("finished", None, True, "Done.")
 
 
 @pytest.mark.parametrize("cli", ["pi", "claude", "opencode"])
@@ -104,12 +109,12 @@ def test_a_refusal_is_a_finished_run(real):
 
 
 @pytest.mark.parametrize("cli", ["pi", "opencode"])
-def test_a_refusal_in_the_messages_format_is_a_finished_run(stage, cli):
+@pytest.mark.parametrize(("stop", "ends"), [("refusal", "finished"), ("overflow", "limit")])
+def test_the_stops_of_the_messages_protocol_read_the_same(stage, cli, stop, ends):
     speak_messages(stage)
     stage.use(cli).scenario["agent"]["thinking"] = "high" if cli == "pi" else "default"
-    reading = read(stage, edit(cli), Reply("No.", fault="refusal"))
-    assert ending(reading) == ("finished", "refusal", True)
-    assert tokens(reading.usage) == tokens(stage.model.billed)
+    reading = read(stage, edit(cli), Reply("No.", fault=stop))
+    assert (*ending(reading), reading.usage.turns) == (ends, stop, True, 2)
 
 
 @pytest.mark.parametrize("cli", ["pi", "codex", "opencode"])
@@ -199,3 +204,31 @@ def test_claude_code_is_not_final_while_it_has_work_in_the_background(stage, wor
     reading = agent("claude").read(output)
     assert (output.outcome.how, reading.transcript.response) == ("interrupted", "Done.")
     assert ending(reading) == ("crashed", None, False)
+
+
+def matrix_of_all(stage):
+    stage.use("pi").scenario["variants"] = {cli: AGENTS[cli] for cli in CLIS}
+    stage.scenario["verdict"]["reference"] = "pi"
+    stage.scenario["protocol"]["attempts"] = 3
+
+
+@pytest.mark.parametrize(("stop", "ends"), [("overflow", "limit"), ("refusal", "finished")])
+def test_an_overflow_or_a_refusal_after_an_edit_is_scored_and_never_launched_again(stage, stop, ends):
+    matrix_of_all(stage)
+    started = []
+
+    def script(request):
+        cli = cli_of(request)
+        if cli not in started:
+            started.append(cli)
+            return edit(cli)
+        return too_long(cli) if stop == "overflow" else Reply("No.", fault="refusal")
+
+    stage.model.script = script
+    stage("run")
+    requests = len(stage.model.received)
+    stage("run")
+    assert len(stage.model.received) == requests
+    assert not list(stage.archive.rglob("attempt.json"))
+    for row in map(stage.row, CLIS):
+        assert (row["state"], row["ending"], row["metrics"]["touched"]) == ("valid", ends, ["new.txt"])

@@ -192,6 +192,7 @@ class _OpencodeReader(OutputReader):
         self.retry: Json = {}
         """This is the note of the last request, if it failed and was to be sent again."""
         self.noted_error: Json = {}
+        self.overflowed = False
         self.unprinted: float = math.inf
         """Once the run is over, this counts its steps and errors that have not reached the stream."""
 
@@ -209,6 +210,8 @@ class _OpencodeReader(OutputReader):
             self.fail(
                 self.retry["retry"], f"{self.retry.get('status', '')} {wait}", self.retry.get("at", 0) / 1000
             )
+        elif self.overflowed:
+            self.fail("the reply stopped with model_context_window_exceeded")
         if self.usage and self.output.inputs.thinking != DEFAULT_LEVEL:
             self.reading.thinking = self.output.inputs.thinking  # The hook stops a run at any other.
         self.reading.sessions = [notes for notes in self.files(NOTES) if notes.stat().st_size]
@@ -228,14 +231,14 @@ class _OpencodeReader(OutputReader):
         elif "idle" in note:
             self.unprinted = note["idle"]
         elif "step" in note:
-            step, self.unprinted = note["step"], math.inf
+            step, self.unprinted, self.overflowed = note["step"], math.inf, note.get("overflow", False)
             # A reply that was cut never gets as far as counting its output.
             why = _UNKNOWN_STOP if count(step["tokens"]["output"]) > 1 else _CUT
-            self.retry = {} if step["reason"] in _WHOLE else {"retry": why}
+            self.retry = {} if step["reason"] in _WHOLE or self.overflowed else {"retry": why}
             self.retries += bool(self.retry)
             self.count_step(step)
         elif note["error"]["name"] != "MessageAbortedError":
-            self.noted_error, self.retry = note["error"], {}
+            self.noted_error, self.retry, self.overflowed = note["error"], {}, False
 
     def count_step(self, step: Json) -> None:
         if step["id"] not in self.steps:

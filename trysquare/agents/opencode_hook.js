@@ -8,20 +8,34 @@ function stop(ending, detail) {
   process.exit(1);
 }
 
+// opencode tells neither the HTTP status that it retries on, nor that a reply stopped at the end of the context.
+function watchRequests() {
+  const [send, last] = [globalThis.fetch, {}];
+  const watched = async (...request) => {
+    last.status = undefined;
+    const response = await send(...request);
+    if (response.status >= 400) last.status = response.status;
+    if (!response.ok || !response.body || !/event-stream/.test(response.headers.get("content-type"))) return response;
+    let text = "";
+    const transform = (chunk, onward) => {
+      text = text.slice(-80) + Buffer.from(chunk).toString("latin1");
+      last.overflow ||= /_reason": ?"model_context_window_exceeded"/.test(text);
+      onward.enqueue(chunk);
+    };
+    const passed = new Response(response.body.pipeThrough(new TransformStream({ transform })), response);
+    return Object.defineProperty(passed, "url", { value: response.url });
+  };
+  globalThis.fetch = Object.assign(watched, send);
+  return last;
+}
+
 export const Trysquare = async ({ client }) => {
   let checked = false;
   let answered = false;
-  let main, status;
+  let main;
   let printed = 0; // The main session's steps and errors: the stream is whole once it has as many.
-  // opencode tells that it will ask again, but not with which HTTP status the provider turned it down.
-  const send = globalThis.fetch;
-  const watched = async (...request) => {
-    status = undefined;
-    const response = await send(...request);
-    if (response.status >= 400) status = response.status;
-    return response;
-  };
-  globalThis.fetch = Object.assign(watched, send);
+  let overflowed = false;
+  const last = watchRequests();
   const verdict = {
     description: "Give your answer, which counts only through this tool. Call it once.",
     args: SETTINGS.schema?.properties,
@@ -38,10 +52,11 @@ export const Trysquare = async ({ client }) => {
     tool: SETTINGS.schema ? { verdict } : {},
 
     // Before the first request, so that nothing is spent on a run that could not count.
-    "chat.params": async ({ model, sessionID }) => {
+    "chat.params": async ({ model, sessionID, agent }) => {
       main ??= sessionID;
-      // opencode would pay for one more reply, to a tool that has already said everything.
-      if (answered) {
+      if (agent === "compaction") overflowed = false;
+      // opencode would pay for a reply to a tool that has said everything, or send a full context without end.
+      if (answered || overflowed) {
         note({ idle: printed });
         process.exit(0);
       }
@@ -67,12 +82,16 @@ export const Trysquare = async ({ client }) => {
     event: async ({ event: { type, properties } }) => {
       const { part, error, status: state, sessionID = part?.sessionID } = properties;
       const step = type === "message.part.updated" && part.type === "step-finish";
-      if (step) note({ step: part });
+      if (step) {
+        const overflow = Boolean(last.overflow) && sessionID === main;
+        [overflowed, last.overflow] = [overflow && part.reason !== "length", false];
+        note({ step: part, overflow });
+      }
       if (part?.type === "tool" && part.state.status === "pending") note({ working: true });
       if (type === "session.error") note({ error });
       if (sessionID === main && (step || type === "session.error")) printed += 1;
       if (type !== "session.status") return;
-      if (state.type === "retry") note({ retry: state.message, status, next: state.next, at: Date.now() });
+      if (state.type === "retry") note({ retry: state.message, status: last.status, next: state.next, at: Date.now() });
       if (state.type === "idle" && sessionID === main) note({ idle: printed });
     },
   };
