@@ -1,21 +1,28 @@
-"""One meaning for a glob, wherever a scenario or a validator gives one."""
+"""Gives a glob one meaning, wherever a scenario or a validator has one."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import cache
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:
-    """`*` also crosses folders, `**/` may stand for none, and a folder covers all that it holds."""
-    for written in patterns:
-        pattern = written.removeprefix("./").strip("/")
-        if pattern == "." or f"{path}/".startswith(f"{pattern}/"):
-            return True
-        for form in {pattern, pattern.replace("/**/", "/").removeprefix("**/")}:
-            if fnmatchcase(path, form) or fnmatchcase(path, f"{form}/*"):
-                return True
-    return False
+    """Say whether any of the globs covers the path.
+
+    `*` also crosses folders, each `**/` may stand for no folder, and a folder covers all that it holds.
+    """
+    return any(_compiled(pattern).fullmatch(path) for pattern in patterns)
+
+
+@cache
+def _compiled(glob: str) -> re.Pattern[str]:
+    glob = glob.removeprefix("./").strip("/")
+    # The last two characters of a translation tie it to the end of the text.
+    parts = [translate(part)[:-2] for part in re.split(r"(?<![^/])(?:\*\*/)+", "*" if glob == "." else glob)]
+    # A name with brackets in it also stands for itself.
+    return re.compile(f"(?:{re.escape(glob)}|{'(?:.*/)?'.join(parts)})(?:/.*)?", re.DOTALL)
 
 
 def is_artefact(path: str, patterns: Iterable[str]) -> bool:
