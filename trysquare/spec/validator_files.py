@@ -1,4 +1,4 @@
-"""The files that a validator's answer may depend on."""
+"""Finds the files that a validator's answer may depend on."""
 
 import hashlib
 import os
@@ -14,15 +14,21 @@ _CODE = {".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".pm
 _FOREIGN = {".git", "HEAD", "pyvenv.cfg", "measures.json", ".lock"}
 
 
-def closure(named: list[Path], command: str, folder: Path) -> set[Path]:
-    """These files, and each file or folder that the command or their code names, and so on.
+class ValidatorFiles(set[Path]):
+    """These files belong to one validator. `roots` are the folders they were found in, the script's first."""
+
+    roots: list[Path]
+
+
+def closure(named: list[Path], command: str, folder: Path) -> ValidatorFiles:
+    """Return these files, and each file or folder that the command or their code names, and so on.
 
     Names are looked for beside the script and in `folder`, where it runs. Naming is wider than
     importing, on purpose: it holds for any language and for data, and a needless rescoring is free.
     """
-    roots = {folder, *(path.parent for path in named), *(path.resolve().parent for path in named)}
-    near = [path for root in roots for path in root.iterdir()]
-    found: set[Path] = set()
+    found = ValidatorFiles()
+    found.roots = [*(above for path in named for above in (path.parent, path.resolve().parent)), folder]
+    near = [path for root in set(found.roots) for path in root.iterdir()]
     queue = [*named, *_mentioned(command, near)]
     while queue:
         path = queue.pop()
@@ -34,12 +40,16 @@ def closure(named: list[Path], command: str, folder: Path) -> set[Path]:
     return found
 
 
-def fingerprint(files: set[Path]) -> Digest:
-    def content(path: Path) -> str:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+def fingerprint(files: ValidatorFiles) -> Digest:
+    """Hash each file with its place among the roots, which stays the same when the experiment is moved."""
+    roots = list(dict.fromkeys(files.roots))
 
-    return digest(sorted((path.name, content(path)) for path in files))
+    def entry(path: Path) -> tuple[str, str]:
+        number, root = next((n, root) for n, root in enumerate(roots) if path.is_relative_to(root))
+        with path.open("rb") as file:
+            return "/" * number + str(path.relative_to(root)), hashlib.file_digest(file, "sha256").hexdigest()
+
+    return digest(sorted(map(entry, files)))
 
 
 def _mentioned(text: str, near: list[Path]) -> Iterator[Path]:
