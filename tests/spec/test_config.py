@@ -1,3 +1,6 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from trysquare.errors import Refusal
@@ -28,6 +31,27 @@ def test_what_is_measured_cannot_come_from_the_config(tmp_path):
         Refusal, match=r"model, \[defaults\] repetitions, \[agent\] thinking.*belongs to the scenario"
     ):
         config(tmp_path, 'model = "x"\n[defaults]\nrepetitions = 3\n[agent]\nthinking = "x"')
+
+
+@pytest.mark.parametrize("written", ["$TMPDIR/mine", "${TMPDIR}/mine"])
+@pytest.mark.parametrize("value", [None, "", "/fast"])
+def test_tmpdir_is_the_temp_folder_where_it_is_not_set(tmp_path, monkeypatch, written, value):
+    monkeypatch.setenv("TMPDIR", value or "")
+    if value is None:
+        monkeypatch.delenv("TMPDIR")
+    workdir = config(tmp_path, f'[defaults]\nworkdir = "{written}"').machine.workdir
+    assert workdir == Path(value or tempfile.gettempdir(), "mine").resolve()
+
+
+def test_any_other_variable_must_be_set(tmp_path):
+    with pytest.raises(Refusal, match=r"\$TMPDIR_2, which is not set"):
+        config(tmp_path, '[defaults]\nworkdir = "$TMPDIR_2/mine"')
+
+
+@pytest.mark.parametrize("line", ["cpus = 2", 'memory = "4g"', 'image = "agents:1"'])
+def test_a_containers_keys_point_to_the_scenario(tmp_path, line):
+    with pytest.raises(Refusal, match=rf"cannot set {line.split()[0]}\. Move that to \[agent\]"):
+        config(tmp_path, f"[isolation]\n{line}")
 
 
 def test_a_repository_may_be_called_model(tmp_path):

@@ -1,1 +1,1 @@
-"""The user's files, read and checked into one frozen Experiment."""
+"""Reads and checks the user's files, and makes one frozen Experiment of them."""

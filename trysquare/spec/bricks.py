@@ -1,4 +1,4 @@
-"""`[harness.<name>]`: a piece of agent set-up, read and checked."""
+"""Reads and checks each `[harness.<name>]` table, which is one piece of an agent's set-up."""
 
 import re
 from pathlib import Path, PurePosixPath
@@ -41,7 +41,7 @@ class BrickTable(Table, frozen=True):
 
 
 class Server(Struct, frozen=True, omit_defaults=True):
-    """An MCP server: what the SERVER_FILE of its brick holds."""
+    """This describes an MCP server, and is stored in the SERVER_FILE of its brick."""
 
     name: str
     command: Program | None = None
@@ -78,7 +78,7 @@ def load_brick(name: str, table: BrickTable, reader: Reader, machine: Machine) -
 
 
 def front_matter(text: str) -> tuple[dict[str, Any], str]:
-    """The header of a skill or subagent, and the text below it. Raises ValueError on a broken header."""
+    """Split a skill or subagent into its header and its text. Raise ValueError on a broken header."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
@@ -100,7 +100,7 @@ def _implied_kind(name: str, given: list[str]) -> Kind:
 
 
 def _definitions(kind: Kind, table: BrickTable, reader: Reader, key: str) -> dict[str, str]:
-    """Where each skill or subagent goes within the brick, by its own name, and where it comes from."""
+    """Map each skill's or subagent's path in the brick, made from its own name, to its source."""
     sources: dict[str, str] = {}
     for value in table.paths or ():
         for file in _definition_files(kind, reader.path(value), reader, key):
@@ -160,7 +160,7 @@ def _checked_name(kind: Kind, file: Path, model: str | None, reader: Reader, key
 
 
 def _as_text(files: dict[str, Digest], kind: Kind, reader: Reader, key: str) -> dict[str, Digest]:
-    """The definitions without a byte-order mark or CRLF, which would hide their header from an agent."""
+    """Return the definitions without a byte-order mark or CRLF, which would hide their headers."""
     clean = {}
     for name, content in files.items():
         if kind == "agents" or PurePosixPath(name).parts[1:] == (SKILL_FILE,):

@@ -1,4 +1,4 @@
-"""Each cell's inputs, for each task."""
+"""Works out each cell's inputs for each task."""
 
 import re
 
@@ -33,15 +33,13 @@ class Cells:
             self._program["command"] = reader.agent_program(agent.command, "[agent] command")
         self.grid = Grid(file, Deltas(file.presets, self._bricks, reader), reader)
 
-    def build(self, outlines: list[CellDraft], briefs: dict[str, TaskDefaults]) -> dict[str, Cell]:
+    def build(self, drafts: list[CellDraft], tasks: dict[str, TaskDefaults]) -> dict[str, Cell]:
         cells: dict[str, Cell] = {}
         first_with: dict[Digest, str] = {}
-        for outline in outlines:
-            inputs = {task: self._inputs(outline, brief) for task, brief in briefs.items()}
-            description = "; ".join(outline.changes.get("description", ()))
-            cell = Cell(
-                outline.name, inputs, outline.axes, description, outline.changes.get("control", False)
-            )
+        for draft in drafts:
+            inputs = {task: self._inputs(draft, defaults) for task, defaults in tasks.items()}
+            description = "; ".join(draft.changes.get("description", ()))
+            cell = Cell(draft.name, inputs, draft.axes, description, draft.changes.get("control", False))
             if not cell.control and (twin := first_with.setdefault(digest(inputs), cell.name)) != cell.name:
                 raise self._reader.refuse(
                     f"the cells {twin!r} and {cell.name!r}",
@@ -50,18 +48,18 @@ class Cells:
             cells[cell.name] = cell
         return cells
 
-    def _inputs(self, outline: CellDraft, brief: TaskDefaults) -> Inputs:
-        changes = outline.changes
+    def _inputs(self, draft: CellDraft, defaults: TaskDefaults) -> Inputs:
+        changes = draft.changes
         same_program = changes.get("cli", self._agent["cli"]) == self._agent["cli"]
-        keys = self._agent | (self._program if same_program else {}) | brief.base | changes
+        keys = self._agent | (self._program if same_program else {}) | defaults.base | changes
         appended = "\n\n".join(text.strip("\n") for text in keys.get("context_append", ()))
         return Inputs(
-            repo=brief.task.repo,
-            etalon=brief.task.etalon,
+            repo=defaults.task.repo,
+            etalon=defaults.task.etalon,
             image=self._file.agent.image,
             cpus=self._file.agent.cpus,
             memory=self._file.agent.memory,
-            prompt=self._reader.contents.add(self._prompt(outline, brief, keys).encode()),
+            prompt=self._reader.contents.add(self._prompt(draft, defaults, keys).encode()),
             context=self._add(keys.get("context")),
             no_context=keys.get("context") is False,
             context_append=self._add(appended + "\n" if appended else None),
@@ -74,9 +72,9 @@ class Cells:
             },
         )
 
-    def _prompt(self, outline: CellDraft, brief: TaskDefaults, keys: Changes) -> str:
-        cell, task = f"the cell {outline.name!r}", brief.task.id
-        if task and "prompt" in outline.changes:
+    def _prompt(self, draft: CellDraft, defaults: TaskDefaults, keys: Changes) -> str:
+        cell, task = f"the cell {draft.name!r}", defaults.task.id
+        if task and "prompt" in draft.changes:
             raise self._reader.refuse(
                 cell, "would give every task one prompt. Use prompt_template with {prompt}."
             )

@@ -1,4 +1,4 @@
-"""Where things are on this machine, and load fallbacks: trysquare.toml over the per-user config."""
+"""Reads this machine's paths and default limits from trysquare.toml, over the per-user config."""
 
 import os
 import re
@@ -61,7 +61,7 @@ class Config(Struct, frozen=True):
     machine: Machine
     defaults: DefaultsTable
     origins: dict[str, Path] = {}
-    """The file that gave each value which is not built in, by dotted key."""
+    """This names the file that gave each value which is not built in, by dotted key."""
 
 
 def find(folder: Path) -> Path | None:
@@ -70,7 +70,7 @@ def find(folder: Path) -> Path | None:
 
 
 def load_config(folder: Path, given: Path | None = None) -> Config:
-    """`folder` is where the search starts when no file is given."""
+    """Read the `given` config, or else the nearest one in `folder` or above it."""
     file = given or find(folder)
     layers = [(user_config.file(), user_config.load()), *([(file, _read(file))] if file else [])]
     merged: dict[str, dict[str, Any]] = {}
@@ -83,7 +83,7 @@ def load_config(folder: Path, given: Path | None = None) -> Config:
     table = msgspec.convert(merged, ConfigFile)
     build = table.build
     machine = Machine(
-        Path(table.defaults.workdir or _default_workdir()).resolve(),
+        _workdir(table.defaults.workdir),
         table.repos,
         table.harness,
         Isolation(table.isolation.backend, table.isolation.env, table.isolation.bind),
@@ -117,6 +117,12 @@ def _read(file: Path) -> dict[str, dict[str, Any]]:
     data = read_toml(file, "config")
     if found := list(_measured_keys(data, "")):
         raise Refusal(f"{file}: {', '.join(found)}: {WHY_NOT_HERE}. Move each of these keys there.")
+    isolation = data.get("isolation")
+    if isinstance(isolation, dict) and (found := sorted(isolation.keys() & {"cpus", "image", "memory"})):
+        raise Refusal(
+            f"{file}: [isolation] cannot set {' or '.join(found)}. Move that to [agent] in the scenario, "
+            "where `cpus` and `memory` limit the container that `image` names."
+        )
     table = convert(data, ConfigFile, file)
     for name in table.isolation.env:
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
@@ -139,15 +145,16 @@ def _measured_keys(table: dict[str, object], name: str) -> Iterator[str]:
             yield from _measured_keys(value, f"{name}.{key}".lstrip("."))
 
 
-def _default_workdir() -> Path:
-    """The temp folder may be shared, and the first user's workdir is closed to the next."""
-    path = Path(tempfile.gettempdir(), "trysquare")
-    taken = path.exists() and path.stat().st_uid != os.getuid()
+def _workdir(given: str | None) -> Path:
+    """Return the workdir. If that is the usual one and another user has it, add our user id to its name."""
+    usual = Path(tempfile.gettempdir(), "trysquare").resolve()
+    path = Path(given or usual).resolve()
+    taken = path == usual and path.exists() and path.stat().st_uid != os.getuid()
     return path.with_name(f"trysquare-{os.getuid()}") if taken else path
 
 
 def address(machine: Machine, name: str, table: str = "repos") -> str:
-    """The path or URL of a logical name in `[repos]` or `[harness]`."""
+    """Return the path or URL of a logical name in `[repos]` or `[harness]`."""
     known = machine.repos if table == "repos" else machine.harness
     if name in known:
         return known[name]

@@ -1,4 +1,4 @@
-"""What a cell changes: its own keys, its presets' and its axis values', combined."""
+"""Combines what a cell changes: its own keys, its presets' and its axis values'."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from trysquare.spec.reader import Reader
 from trysquare.spec.schema import Delta
 
 Changes = dict[str, Any]
-"""By delta key, with files read: two ways of writing the same thing are equal here."""
+"""Changes are held by key with their files read, so two ways of writing the same thing are equal."""
 
 _ADD_UP = ("harness", "context_append", "description")
 _TEXTS = ("prompt", "prompt_template", "context", "context_append", "system")
@@ -32,7 +32,7 @@ class Deltas:
         return overlay(self.combine(used, where, settled=own), own)
 
     def combine(self, parts: Sequence[tuple[str, Changes]], where: str, settled: Changes) -> Changes:
-        """Parts of equal rank, each with its name: where two disagree, neither may win silently."""
+        """Merge named parts of equal rank, and refuse two that disagree on a key that is not `settled`."""
         merged: Changes = {}
         for name, part in parts:
             for key in sorted(part.keys() & merged.keys() - settled.keys() - set(_ADD_UP)):

@@ -1,4 +1,4 @@
-"""Which cells there are: the grid, then the includes, then the variants."""
+"""Lists the cells: the grid, then the includes, then the variants."""
 
 import itertools
 import math
@@ -29,7 +29,7 @@ class Grid:
         declared = {axis: values for axis, values in file.axes.items() if axis not in ("exclude", "include")}
         self.axes = convert(declared, dict[str, tuple[Name, ...]], reader.file, "axes")
 
-    def outlines(self) -> list[CellDraft]:
+    def drafts(self) -> list[CellDraft]:
         variants = (
             CellDraft(name, self._deltas.resolve(delta, f"[variants.{name}]"))
             for name, delta in self._file.variants.items()

@@ -1,4 +1,4 @@
-"""From the user's files to an Experiment."""
+"""Turns the user's files into an Experiment."""
 
 import os
 import re
@@ -26,19 +26,19 @@ def load(
     concurrency: int | None = None,
     timeout: float | None = None,
 ) -> Experiment:
-    """Reads and checks every file. Touches no repository, and writes nothing."""
+    """Read and check every file, without touching a repository or writing anything."""
     path = path / "scenario.toml" if path.is_dir() else path
     file = convert(read_toml(path, "scenario"), ScenarioFile, path)
     settings = load_config(path.parent, config)
     defaults, protocol = settings.defaults, file.protocol
     reader = Reader(path, Contents())
 
-    briefs = load_tasks(file, reader)
-    tasks = {name: brief.task for name, brief in briefs.items()}
+    task_defaults = load_tasks(file, reader)
+    tasks = {name: entry.task for name, entry in task_defaults.items()}
     cells = Cells(file, reader, settings.machine)
-    outlines = cells.grid.outlines()
+    drafts = cells.grid.drafts()
     count = repetitions or protocol.repetitions
-    if (runs := count * len(outlines) * len(tasks)) > MOST_RUNS:
+    if (runs := count * len(drafts) * len(tasks)) > MOST_RUNS:
         raise reader.refuse(
             "[protocol] repetitions", f"makes {runs:,} runs, and the limit is {MOST_RUNS:,}. Use fewer."
         )
@@ -46,7 +46,7 @@ def load(
     reference = file.verdict.reference
     if isinstance(reference, dict):
         reference = cells.grid.name(reference, "[verdict] reference")
-    if reference not in (names := [outline.name for outline in outlines]):
+    if reference not in (names := [draft.name for draft in drafts]):
         raise reader.refuse(
             "[verdict] reference", f"names no cell: {reference!r}. {suggestion(reference, names)}"
         )
@@ -64,7 +64,7 @@ def load(
         hypothesis=reader.file_text(hypothesis, "[scenario] hypothesis") if hypothesis else "",
         folder_name=_folder_name(f"{name}_{etalon}_{file.agent.provider}_{file.agent.model}") + f"_n{count}",
         tasks=tasks,
-        cells=cells.build(outlines, briefs),
+        cells=cells.build(drafts, task_defaults),
         axes=cells.grid.axes,
         repetitions=count,
         # The looks were planned for the scenario's own count. Any other, such as a pilot's, runs in full.
@@ -85,6 +85,7 @@ def load(
 
 
 def _folder_name(text: str) -> str:
+    """Return a safe name for the archive. Existing archives are found by it, so the rule cannot change."""
     name = re.sub(r"[/\\\s\x00-\x1f=*]|^\.", "-", text)
     return name if len(name.encode()) <= 230 else f"{name[:50]}-{digest(name)[:8]}"
 

@@ -1,4 +1,4 @@
-"""`[protocol] looks`: where a cell may stop early."""
+"""Checks `[protocol] looks`, the numbers of runs at which a cell may stop early."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""An experiment once loaded: every file read, every default applied, nothing left to resolve."""
+"""Describes a loaded experiment, in which every file is read and every default applied."""
 
 import hashlib
 from collections.abc import Iterator
@@ -15,13 +15,13 @@ Piece = Literal["prompt", "response", "diff"]
 
 
 def digest(value: object) -> Digest:
-    """Bytes are hashed as they are, anything else as canonical JSON."""
+    """Hash bytes as they are, and anything else as canonical JSON."""
     data = value if isinstance(value, bytes) else msgspec.json.encode(value, order="deterministic")
     return hashlib.sha256(data).hexdigest()
 
 
 class Contents:
-    """The bytes behind each digest, as they were when the experiment was loaded."""
+    """This keeps the bytes behind each digest, as they were when the experiment was loaded."""
 
     def __init__(self) -> None:
         self.data: dict[Digest, bytes] = {}
@@ -42,7 +42,7 @@ class Contents:
 
 
 class Program(Struct, frozen=True, omit_defaults=True):
-    """A command. When it starts with one of the user's files, that counts by content and not by path."""
+    """A program is a command. A file of the user's that it starts with counts by content, not by path."""
 
     words: Words
     file: Digest | None = None
@@ -51,7 +51,7 @@ class Program(Struct, frozen=True, omit_defaults=True):
 class Brick(Struct, frozen=True, omit_defaults=True):
     kind: Literal["skills", "agents", "extension", "mcp", "files"]
     files: dict[str, Digest] = {}
-    """By relative path: within the tree for `files`, within the brick otherwise."""
+    """The paths are relative to the tree for the kind `files`, and to the brick otherwise."""
     executable: tuple[str, ...] = ()
     model: str | None = None
     repo: str | None = None
@@ -60,7 +60,7 @@ class Brick(Struct, frozen=True, omit_defaults=True):
 
 
 class Inputs(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """All that decides a paid run. Runs may share a row of a table only when these are equal."""
+    """These are all that decides a paid run. Runs may share a row of a table only when they are equal."""
 
     repo: str = ""
     etalon: str = ""
@@ -77,7 +77,7 @@ class Inputs(Struct, frozen=True, omit_defaults=True, kw_only=True):
     memory: str | None = None
     prompt: Digest
     context: Digest | None = None
-    """Replaces the rules file."""
+    """This text replaces the rules file."""
     no_context: bool = False
     context_append: Digest | None = None
     system: Digest | None = None
@@ -98,7 +98,7 @@ class Hidden(Struct, frozen=True):
 
 
 class Judging(Struct, frozen=True):
-    """What a task says about scoring. Editing it rescores, and launches nothing."""
+    """This is what a task says about scoring. Editing it rescores, and launches nothing."""
 
     test_command: Words | None = None
     prepare: tuple[Words, ...] = ()
@@ -109,7 +109,7 @@ class Judging(Struct, frozen=True):
 
 class Task(Struct, frozen=True):
     id: str
-    """Empty for a scenario's single `[task]`."""
+    """The id is empty for a scenario's single `[task]`."""
     repo: str
     etalon: str
     judging: Judging
@@ -117,7 +117,7 @@ class Task(Struct, frozen=True):
 
     @property
     def answers(self) -> list[Digest]:
-        """The files that an agent must never read."""
+        """Return the files that an agent must never read."""
         hidden = self.judging.hidden
         return [*(hidden.files.values() if hidden else ()), *filter(None, [self.solution])]
 
@@ -125,9 +125,9 @@ class Task(Struct, frozen=True):
 class Cell(Struct, frozen=True):
     name: str
     inputs: dict[str, Inputs]
-    """By task id."""
+    """The key is a task's id."""
     axes: dict[str, str] = {}
-    """The value of each axis, for a cell of the grid."""
+    """A cell of the grid has a value for each axis."""
     description: str = ""
     control: bool = False
 
@@ -172,7 +172,7 @@ class Limits(Struct, frozen=True):
     timeout: int | float = 900
     attempts: int = 3
     stream_limit: int | float = 1024
-    """In MB."""
+    """The limit is in MB."""
 
 
 class Isolation(Struct, frozen=True):
@@ -183,7 +183,7 @@ class Isolation(Struct, frozen=True):
 
 class Build(Struct, frozen=True):
     cargo_target_dir: Path | None = None
-    """None for a folder per repository, under the user's home."""
+    """None means a folder for each repository, under the user's home."""
     jobs: int = 2
     sccache: bool = False
 
@@ -191,15 +191,15 @@ class Build(Struct, frozen=True):
 class Cluster(Struct, frozen=True):
     address: str
     tls: tuple[str, ...] = ()
-    """The files of the authority, of our certificate and of our key."""
+    """These are the files of the authority, of our certificate and of our key."""
 
 
 class Machine(Struct, frozen=True):
-    """What the config says: where things are, never what is measured."""
+    """This is what the config says: where things are, and never what is measured."""
 
     workdir: Path
     repos: dict[str, str] = {}
-    """Absolute paths and URLs, by logical name."""
+    """Each repository's name maps to an absolute path or a URL."""
     harness: dict[str, str] = {}
     isolation: Isolation = Isolation()
     file: Path | None = None
@@ -225,12 +225,12 @@ class Experiment(Struct, frozen=True, kw_only=True):
     axes: dict[str, tuple[str, ...]] = {}
     repetitions: int
     looks: tuple[int, ...] = ()
-    """The repetition counts at which a cell may stop, ending at `repetitions`."""
+    """A cell may stop at these numbers of repetitions. The last is `repetitions`."""
     validators: tuple[Validator, ...]
     verdict: Verdict
     load: Limits = Limits()
     overrides: dict[str, int | float] = {}
-    """What the command line changed."""
+    """The command line changed these values."""
     prompt_feedback: bool = False
     machine: Machine
     contents: Contents
@@ -247,7 +247,7 @@ class Experiment(Struct, frozen=True, kw_only=True):
         return self.cells[run.cell].inputs[run.task]
 
     def runs(self) -> list[Run]:
-        """In starting order: interleaved, so that a provider's bad hour falls on every cell alike."""
+        """Return the runs interleaved, so that a provider's bad hour falls on every cell alike."""
         return [
             Run(digest([self.name, cell, task, repetition])[:16], cell, repetition, task)
             for repetition in range(self.repetitions)

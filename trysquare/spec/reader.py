@@ -1,4 +1,4 @@
-"""The files and commands that a scenario refers to."""
+"""Reads the files and commands that a scenario refers to."""
 
 import os
 import re
@@ -45,7 +45,7 @@ class Reader:
         return read_text(self.path(value), f"{self.file}: {key}")
 
     def text(self, value: str | Explicit, key: str) -> str:
-        """A value that is either text or the name of a file."""
+        """Return the text of a value that is either text or the name of a file."""
         if value not in self._texts:
             self._texts[value] = self._text(value, key)
         return self._texts[value]
@@ -62,7 +62,7 @@ class Reader:
         raise self.refuse(key, "needs exactly one of `file` and `text`.")
 
     def _is_meant_as_a_file(self, name: str) -> bool:
-        """`rules/my rule.md` is, and `fix src/a.py` is not."""
+        """Tell a file's name, such as `rules/my rule.md`, from text, such as `fix src/a.py`."""
         if _LOOKS_LIKE_A_FILE.fullmatch(name):
             return True
         document = re.fullmatch(r"(.{1,200})/[^/\n]{1,100}\.(md|txt)", name)
@@ -86,7 +86,7 @@ class Reader:
         return tuple(words)
 
     def script(self, word: str, key: str) -> Path | None:
-        """The user's own file that a command starts with, checked to be able to run."""
+        """Return the user's own file that a command starts with, if any, and check that it can run."""
         path = self.path(word)
         if "/" not in word and not path.is_file() and path.suffix not in {".py", ".sh"}:
             return None
@@ -115,7 +115,7 @@ class Reader:
         return Program((first, *arguments))
 
     def agent_program(self, command: str, key: str) -> Program:
-        """It starts in the tree, where a script that lies beside the scenario is not to be found."""
+        """Read an agent's command. It starts in the tree, so it cannot find a script beside the scenario."""
         first, script, *_ = (*self.words(command, key), "")
         if _INTERPRETER.fullmatch(first) and script[:1] not in "/-" and os.path.isfile(self.path(script)):  # noqa: PTH113
             raise self.refuse(
@@ -126,7 +126,7 @@ class Reader:
         return self.program(command, key)
 
     def placed_files(self, files: dict[str, str], key: str) -> tuple[dict[str, Digest], tuple[str, ...]]:
-        """A `{ "destination" = "source" }` table: contents by path in the tree, and the executable paths."""
+        """Read a table of sources by destination. Return the contents by path, and the executable paths."""
         placed, executable = {}, []
         for destination, source in files.items():
             inside = PurePosixPath(destination)
@@ -142,7 +142,7 @@ class Reader:
 
 
 def files_under(folder: Path) -> list[Path]:
-    """Without what tools and file managers leave behind, which would pass for an edit."""
+    """List a folder's files, except what tools leave behind, which would pass for an edit."""
     litter = {".git", "__pycache__", ".pytest_cache", ".DS_Store"}
     return sorted(
         p for p in folder.rglob("*") if p.is_file() and not litter & set(p.relative_to(folder).parts)

@@ -1,4 +1,4 @@
-"""The tables and keys of a scenario file."""
+"""Declares the tables and keys of a scenario file."""
 
 from typing import Annotated, Any, Literal
 
@@ -74,7 +74,7 @@ class ProtocolTable(Table, frozen=True):
 
 
 class Delta(Table, frozen=True):
-    """How a cell differs from the task and the agent as the scenario gives them."""
+    """A delta says how a cell differs from the task and the agent as the scenario gives them."""
 
     prompt: Text | None = None
     prompt_template: Text | None = None
@@ -130,7 +130,7 @@ class ScenarioFile(Table, frozen=True, kw_only=True):
     agent: AgentTable
     protocol: ProtocolTable
     axes: dict[str, Any] = {}
-    """A list of values for each axis; also `exclude` and `include`."""
+    """This holds a list of values for each axis, and may hold `exclude` and `include`."""
     values: dict[str, dict[str, Delta]] = {}
     variants: dict[str, Delta] = {}
     presets: dict[str, Delta] = {}

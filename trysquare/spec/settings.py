@@ -1,7 +1,8 @@
-"""What trysquare.toml and the per-user config have in common."""
+"""Holds the keys and the rules for paths that trysquare.toml and the per-user config share."""
 
 import os
 import re
+import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +15,7 @@ WHY_NOT_HERE = (
     "what is measured belongs to the scenario, so that one scenario is one experiment on every machine"
 )
 ADDRESSES = ("repos", "harness")
-"""The tables in which a key is a repository's name, and may be any word."""
+"""In these tables a key is a repository's name, and may be any word."""
 PATHS = (
     ("defaults", "workdir"),
     ("isolation", "bind"),
@@ -39,14 +40,21 @@ def is_url(address: str) -> bool:
 
 
 def resolved(table: str, key: str, value: Any, folder: Path) -> Any:
-    """A path made absolute from `folder`, and any other value as it is."""
+    """Return a path made absolute from `folder`, and any other value as it is."""
     if isinstance(value, list):
         return [resolved(table, key, item, folder) for item in value]
     if (table in ADDRESSES and not is_url(value)) or ((table, key) in PATHS and value):
-        return os.path.normpath(folder / os.path.expanduser(os.path.expandvars(value)))  # noqa: PTH111
+        return os.path.normpath(folder / os.path.expanduser(_expanded(value)))  # noqa: PTH111
     return value
 
 
+def _expanded(path: str) -> str:
+    """Fill in the variables. Most Linux systems leave TMPDIR unset, and it then means the temp folder."""
+    if not os.environ.get("TMPDIR"):
+        path = re.sub(r"\$(TMPDIR\b|\{TMPDIR\})", lambda _: tempfile.gettempdir(), path)
+    return os.path.expandvars(path)
+
+
 def unset_variable(path: str) -> str | None:
-    found = re.search(r"\$\{?\w+\}?", os.path.expandvars(path))
+    found = re.search(r"\$\{?\w+\}?", _expanded(path))
     return found[0] if found else None

@@ -1,4 +1,4 @@
-"""Reading a TOML file into typed tables, with errors that name the file, the key and the fix."""
+"""Reads a TOML file into typed tables, with errors that name the file, the key and the fix."""
 
 import re
 import tomllib
@@ -25,7 +25,7 @@ _PLAIN_WORDS = {
 
 
 class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """A table of a file that users write."""
+    """This is a table in a file that users write, so an unknown key is refused."""
 
 
 def read_bytes(path: Path, where: str) -> bytes:
@@ -44,7 +44,7 @@ def read_bytes(path: Path, where: str) -> bytes:
 
 
 def read_text(path: Path, where: str) -> str:
-    """The same text with or without a byte-order mark, and whatever its line ends."""
+    """Return a file's text without its byte-order mark, and with LF line ends."""
     try:
         text = read_bytes(path, where).decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -71,7 +71,7 @@ def read_toml(path: Path, where: str) -> dict[str, Any]:
 
 
 def convert(data: object, kind: type[T], file: Path, table: str = "") -> T:
-    """`table` is where `data` stands in the file, such as `values.effort.high`."""
+    """Check `data` against `kind`. `table` is its place in the file, such as `values.effort.high`."""
     try:
         return msgspec.convert(data, kind)
     except msgspec.ValidationError:
@@ -125,7 +125,7 @@ def _explain(data: object, kind: Any, message: str, key: str) -> str:
 
 
 def _options(kind: Any) -> list[Any]:
-    """The members of a union, without their annotations."""
+    """Return the members of a union, without their annotations."""
     import types
     import typing
 

@@ -1,4 +1,4 @@
-"""What the agent is asked to do: one `[task]`, or a suite whose entries override its keys."""
+"""Reads what the agent is asked to do: one `[task]`, or a suite whose entries override its keys."""
 
 import re
 from collections.abc import Collection
@@ -19,8 +19,8 @@ from trysquare.spec.strict import convert, read_toml
 # Running the tests leaves these, which must not pass for work in a repository that does not ignore them.
 CACHES = ("__pycache__", "*.pyc", ".pytest_cache", ".mypy_cache", ".ruff_cache")
 TEST_NAMES = ("test_*.py", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb")
-"""What test files are called, wherever they lie."""
-# The last four only at the root: further down, they are as likely to be packages of the project.
+"""Test files have these names, wherever they lie."""
+# The last four count only at the root. Further down, they are as likely to be packages of the project.
 _TEST_FOLDER = re.compile(
     r"(.*[/_.-])?tests?_*|(.*/)?(tests?[_-][^/]*|testdata|testsuite)|testing|specs?|checks|hidden", re.I
 )
@@ -38,7 +38,7 @@ _NOT_A_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|^[-/]|/$")
 class TaskDefaults(Struct):
     task: Task
     base: Changes
-    """The keys that a cell may change."""
+    """A cell may change these keys."""
 
 
 def load_tasks(file: ScenarioFile, reader: Reader) -> dict[str, TaskDefaults]:
@@ -49,28 +49,26 @@ def load_tasks(file: ScenarioFile, reader: Reader) -> dict[str, TaskDefaults]:
         listed = convert(read_toml(path, f"{reader.file}: [scenario] tasks"), TasksFile, path).tasks
         if not listed:
             raise Refusal(f"{path} has no [[tasks]] entry. Add one.")
-        beside = Reader(path, reader.contents)
-        entries += [(entry, beside) for entry in listed]
-    briefs = {}
+        own_reader = Reader(path, reader.contents)
+        entries += [(entry, own_reader) for entry in listed]
+    tasks = {}
     for entry, source in entries:
-        if entry.id in briefs:
+        if entry.id in tasks:
             raise source.refuse(f"[[tasks]] {entry.id!r}", "is declared twice. Give each task its own id.")
-        briefs[entry.id] = load_entry(entry, shared, source)
-    return briefs or {"": _brief("", shared, reader, "[task]")}
+        tasks[entry.id] = load_entry(entry, shared, source)
+    return tasks or {"": _task("", shared, reader, "[task]")}
 
 
 def load_entry(entry: TaskEntry, shared: dict[str, Any], reader: Reader) -> TaskDefaults:
     where = f"[[tasks]] {entry.id!r}"
-    return _brief(entry.id, shared | resolve(entry, reader, where), reader, where)
+    return _task(entry.id, shared | resolve(entry, reader, where), reader, where)
 
 
 def resolve(table: TaskTable, reader: Reader, where: str) -> dict[str, Any]:
-    """The keys that this table sets, with files read against the file that it stands in."""
+    """Return the keys that this table sets. Its paths are relative to the file that it stands in."""
     keys = {key: value for key in TaskTable.__struct_fields__ if (value := getattr(table, key)) is not None}
     if table.etalon and _NOT_A_REF.search(table.etalon):
-        raise reader.refuse(
-            f"{where} etalon", f"is {table.etalon!r}. Give a tag, or a commit's 40 hex digits."
-        )
+        raise reader.refuse(f"{where} etalon", f"is {table.etalon!r}. Give a tag, or a commit's full id.")
     if table.prompt is not None:
         keys["prompt"] = reader.text(table.prompt, f"{where} prompt")
     if table.test_command is not None:
@@ -97,7 +95,7 @@ def _hidden(table: HiddenTable, reader: Reader, where: str) -> Hidden:
 
 
 def default_protected(files: Collection[str], command: Words) -> tuple[str, ...]:
-    """What decides how the tests run. Never a folder of sources: putting that back would undo the work."""
+    """Return globs for what decides how the tests run. Sources are left out, or the work would be undone."""
     globs = {word.removeprefix("./") for word in command if "." in word and _TEST_SCRIPT.fullmatch(word)}
     for path in map(PurePosixPath, files):
         if folder := next((above for above in path.parents if _TEST_FOLDER.fullmatch(str(above))), None):
@@ -107,7 +105,7 @@ def default_protected(files: Collection[str], command: Words) -> tuple[str, ...]
     return (*sorted(globs), *_RUNNER_FILES)
 
 
-def _brief(name: str, keys: dict[str, Any], reader: Reader, where: str) -> TaskDefaults:
+def _task(name: str, keys: dict[str, Any], reader: Reader, where: str) -> TaskDefaults:
     for key in ("repo", "etalon"):
         if key not in keys:
             raise reader.refuse(where, f"lacks {key!r}. Add it.")

@@ -1,4 +1,4 @@
-"""The per-user config. It serves every experiment, so a fault in it warns and never stops one."""
+"""Reads the per-user config. It serves every experiment, so a fault in it warns and never stops one."""
 
 import os
 import sys
@@ -25,7 +25,7 @@ from trysquare.spec.settings import (
 from trysquare.spec.strict import convert, read_text
 
 Tables = dict[str, dict[str, Any]]
-"""Laid out as in trysquare.toml."""
+"""The tables are laid out as in trysquare.toml."""
 
 KEYS: dict[str, Any] = {
     "workdir": str,
@@ -51,7 +51,7 @@ def load() -> Tables:
 
 
 def read() -> tuple[Tables, list[str]]:
-    """What applies, and a warning for each thing that does not."""
+    """Return the settings that apply, and a warning for each one that does not."""
     try:
         content = document()
     except Refusal as refusal:
@@ -70,7 +70,7 @@ def read() -> tuple[Tables, list[str]]:
 
 
 def document() -> dict[Any, Any]:
-    """The file as it stands, with its comments."""
+    """Return the file as it stands, with its comments."""
     path = file()
     if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises for a home that cannot be read
         return {}
@@ -92,7 +92,7 @@ def document() -> dict[Any, Any]:
 
 
 def checked(key: str, value: object) -> tuple[str, str, Any]:
-    """The table and key that it stands for in trysquare.toml, and its value. None says nothing."""
+    """Check a setting, and return its table and key in trysquare.toml and its value, if it has one."""
     section, _, name = key.partition(".")
     if section in ADDRESSES and name:
         kind: Any = str
@@ -128,11 +128,11 @@ def _entries(content: dict[Any, Any]) -> Iterator[tuple[str, object]]:
 
 
 def _plain(value: object) -> object:
-    """ruamel.yaml keeps a value's spelling in a subclass of its type."""
+    """Return a value as its built-in type, since ruamel.yaml keeps its spelling in a subclass."""
     return next((kind(value) for kind in (bool, int, float, str) if isinstance(value, kind)), value)
 
 
 @cache
 def _warn(warning: str) -> None:
-    """Once each: several steps of one command read the config."""
+    """Print each warning once, since several steps of one command read the config."""
     print(f"warning: {warning}", file=sys.stderr)
