@@ -1,10 +1,14 @@
 """What an agent finds in its tree."""
 
 import shutil
+import subprocess
+import sys
 
 import pytest
 
-from tests.support import commit, git
+from tests.support import commit, git, write
+from trysquare.workspace.pool import Trees
+from trysquare.workspace.source import pin
 
 
 def seen(lab, cell="base"):
@@ -193,3 +197,53 @@ def test_etalons_that_are_commits_share_one_clone(lab):
     lab("run")
     assert {row["task"]: row["metrics"]["count"] for row in lab.rows()} == {"new": 1, "old": 0}
     assert len(list(lab.workdir.glob("sources/*"))) == 1
+
+
+@pytest.mark.parametrize(
+    "removal",
+    [
+        "rm answers.txt",
+        "git rm -q answers.txt",
+        "git rm -q answers.txt; git commit -qm hide",
+        "echo to do > answers.txt",
+    ],
+)
+def test_answers_that_setup_removes_are_gone_from_a_tree_without_history(lab, removal):
+    commit(lab.repo, {"answers.txt": "THE ANSWER\n", "AGENTS.md": "Own rule\n"}, tag="v1")
+    lab.scenario["task"] |= {"history": False, "setup": f"sh -c 'rm AGENTS.md; {removal}'"}
+    lab.agent(
+        "git cat-file --batch-all-objects --batch | tr -cd '[:print:]\\n'\n"
+        "echo commits=$(git rev-list --all --count) dirty=$(git status -s; git fsck 2>&1).\n"
+        "git reset -q --hard; echo edit >> a.txt"
+    )
+    lab("run")
+    for cell in ("base", "rule"):
+        assert "commits=1 dirty=.\n" in seen(lab, cell)
+        assert "two" in seen(lab, cell)
+        assert "THE ANSWER" not in seen(lab, cell)
+        assert lab.row(cell)["metrics"]["touched"] == ["a.txt"]
+
+
+@pytest.mark.parametrize("folder", ["t", "trees", "a folder with a name much longer than the template's"])
+def test_a_virtual_environment_uses_the_sources_of_its_own_copy(workdir, folder):
+    def setup(tree):
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", tree / "env"], check=True)
+        [packages] = tree.glob("env/lib/*/site-packages")
+        (packages / "project.pth").write_text(f"{tree}/src\n")
+        write(tree, {"src/project.py": "", "tool.bin": b"\0" + bytes(tree) + b"\0end"})
+        subprocess.run([tree / "env/bin/python", "-c", "import project"], env={}, check=True)
+
+    template, trees = workdir.template(setup), Trees(workdir.folder / folder, most=1)
+    show = ["-c", "import project, sys; print(project.__file__, sys.prefix)"]
+    for _ in range(2):
+        with trees.lend(template) as tree:
+            said = subprocess.check_output([tree.path / "env/bin/python", *show], text=True)
+            assert said == f"{tree.path}/src/project.py {tree.path}/env\n"
+            recorded = tree.path if len(folder) < 10 else template.tree
+            assert (tree.path / "tool.bin").read_bytes() == b"\0" + bytes(recorded) + b"\0end"
+            next(tree.path.glob("env/lib/*/site-packages/project.pth")).unlink()
+
+
+def test_tags_that_differ_only_in_a_slash_have_their_own_clones(lab):
+    commits = {tag: commit(lab.repo, {"a.txt": tag}, tag=tag) for tag in ("release/1", "release-1")}
+    assert {tag: pin(lab.workdir, "demo", str(lab.repo), tag).commit for tag in commits} == commits

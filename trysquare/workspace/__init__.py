@@ -1,1 +1,1 @@
-"""From a repository to a private tree, and from that tree to a patch."""
+"""Turns a repository into a private tree, and that tree into a patch."""

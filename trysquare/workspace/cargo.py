@@ -1,4 +1,4 @@
-"""Warm Rust builds.
+"""Keeps Rust builds warm from one run to the next.
 
 Cargo tells fresh from stale by modification times, so two trees that share a target folder run each
 other's binaries. The cache therefore lies inside each tree: it is copied and reset with the sources
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import tomli_w
 
+from trysquare.archive.names import slugs
 from trysquare.errors import Refusal
 from trysquare.sandbox.base import INSIDE
 from trysquare.spec.model import Build, digest
@@ -22,9 +23,9 @@ from trysquare.workspace.source import Source, exclusive
 
 CACHES = ".trusty-tools/cargo-target"
 CACHE = ".git/cargo"
-"""Within a tree. Nothing under .git is in a patch, in `git status` or removed by `git clean`."""
+"""A tree's cache lies under .git, where no patch, `git status` or `git clean` sees it."""
 OLDEST_SCCACHE = (0, 10)
-"""Of those known to take a socket. An older one would share one server between all runs."""
+"""This is the oldest version known to take a socket. An older one would share a server between runs."""
 _MOST_KEPT = 4
 _FETCHING = ("source", "registries", "registry", "credential-alias", "http", "net")
 
@@ -36,17 +37,17 @@ def is_rust(source: Source) -> bool:
 def owner_and_repo(address: str) -> Path:
     words = re.split(r"[/:]+", address.rstrip("/").removesuffix(".git"))
     # What stands before an @ may be a token.
-    names = [re.sub(r"[^\w.+-]|^\.", "-", word.rpartition("@")[2]) for word in words if word]
+    names = [slugs([name])[name] for word in words if (name := word.rpartition("@")[2])]
     return Path(*["local", "repo"][: max(0, 2 - len(names))], *names[-2:])
 
 
 def store(build: Build, address: str) -> Path:
-    """Where warm caches wait for the next matrix. No run ever sees it."""
+    """Return the folder where warm caches wait for the next matrix. No run ever sees it."""
     return build.cargo_target_dir or Path.home() / CACHES / owner_and_repo(address)
 
 
 def variables(build: Build, tree: Path) -> dict[str, str]:
-    """`tree` is the path that the command sees."""
+    """Return the variables for a build. `tree` is the path as the command sees it."""
     cache = tree / CACHE
     found = {
         "CARGO_TARGET_DIR": str(cache / "target"),
@@ -59,17 +60,17 @@ def variables(build: Build, tree: Path) -> dict[str, str]:
 
 
 def crates_home(tree: Path) -> dict[str, str]:
-    """A downloaded crate is compiled again when its path changes, and only a sandbox fixes the tree's."""
+    """Put crates in the tree only where a sandbox fixes its path, since a moved crate is compiled again."""
     return {"CARGO_HOME": str(tree / CACHE / "home" if tree == INSIDE.tree else _user_home())}
 
 
 def own_server(tree: Path) -> dict[str, str]:
-    """sccache compiles in a server, and another run's would compile that run's files."""
+    """Give the tree its own sccache server, since another run's would compile that run's files."""
     return {"SCCACHE_SERVER_UDS": f"/tmp/trysquare-{digest(bytes(tree))[:16]}.sock"}
 
 
 def sccache_problem(version: str) -> str | None:
-    """`version` is what `sccache --version` printed."""
+    """Say why sccache will not do, if so. `version` is what `sccache --version` printed."""
     number = re.match(r"sccache (\d+)\.(\d+)", version)
     if number and (int(number[1]), int(number[2])) >= OLDEST_SCCACHE:
         return None
@@ -86,9 +87,9 @@ def make_cold(tree: Path) -> None:
 
 @contextmanager
 def warming(tree: Path, folder: Path | None, key: str) -> Iterator[None]:
-    """Around a template's `setup`: start from what the same set-up built before, and keep what it builds.
+    """Start a template's `setup` from what the same set-up built before, and keep what it builds.
 
-    Only the same `key`: a cache from a later commit would hold the solution, compiled.
+    Only a cache with the same `key` is used. One from a later commit would hold the compiled solution.
     With no `folder`, nothing is kept.
     """
     if not folder:
@@ -96,7 +97,6 @@ def warming(tree: Path, folder: Path | None, key: str) -> Iterator[None]:
             yield
         return
     cache, kept = tree / CACHE, folder / f"warm-{key}"
-    folder.mkdir(parents=True, exist_ok=True)
     with exclusive(folder):
         if kept.exists():
             system("cp", "-a", kept, cache)
@@ -115,7 +115,7 @@ def warming(tree: Path, folder: Path | None, key: str) -> Iterator[None]:
 
 @contextmanager
 def _user_registries(home: Path) -> Iterator[None]:
-    """`setup` fetches crates as the user would. What could hold a token is gone before any agent comes."""
+    """Let `setup` fetch crates as the user would, and then remove whatever could hold a token."""
     own, settings = _user_home(), {}
     try:
         settings = tomllib.loads((own / "config.toml").read_text("utf-8-sig"))

@@ -1,6 +1,5 @@
-"""A pinned extension, ready to load: cloned once, with its npm dependencies installed."""
+"""Clones a pinned extension once, and installs its npm dependencies."""
 
-import fcntl
 import json
 import os
 import shutil
@@ -11,7 +10,7 @@ from trysquare.errors import Refusal
 from trysquare.sandbox.base import user_environment
 from trysquare.spec.model import Brick, Machine, digest
 from trysquare.workspace.files import remove
-from trysquare.workspace.source import pin
+from trysquare.workspace.source import exclusive, pin
 from trysquare.workspace.template import check_out
 
 _LONGEST_INSTALL = 1800
@@ -20,18 +19,16 @@ _NPM_OPTIONS = ("--omit=dev", "--legacy-peer-deps", "--no-audit", "--no-fund")
 
 
 def install(brick: Brick, machine: Machine) -> Path:
-    """The checkout of the brick's whole repository, which bricks with another `load` share."""
+    """Return the checkout of the brick's whole repository, which bricks with another `load` share."""
     assert brick.repo and brick.tag
     label = f"{brick.repo}@{brick.tag}"
     source = pin(machine.workdir, brick.repo, machine.harness[brick.repo], brick.tag)
     folder = machine.workdir / "extensions" / f"{source.folder.name}-{source.commit[:12]}"
     tree = folder / "tree"
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with exclusive(folder) as lock:
         # A temp cleaner may have taken some files and left others.
         if not ((folder / "cloned").exists() and all(os.path.lexists(tree / name) for name in source.files)):
-            for part in set(folder.iterdir()) - {folder / "lock"}:
+            for part in list(folder.iterdir()):
                 remove(part)
             check_out(source, tree, history=False)
             (folder / "cloned").touch()
@@ -40,7 +37,7 @@ def install(brick: Brick, machine: Machine) -> Path:
         for package in (Path(brick.load), *Path(brick.load).parents)[::-1]:
             done = folder / f"installed-{digest(str(package))[:12]}"
             if _has_dependencies(tree / package, label) and not done.exists():
-                _npm_install(tree / package, label, lock.fileno())
+                _npm_install(tree / package, label, lock)
                 done.touch()
     return tree
 

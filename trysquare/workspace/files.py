@@ -1,4 +1,4 @@
-"""File operations on trees that an agent has been through. None follows a link that it left."""
+"""File operations on trees that an agent has worked in. None of them follows a link that it left."""
 
 import errno
 import io
@@ -7,22 +7,25 @@ import shutil
 import stat
 import subprocess
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from msgspec import Struct
 
+from trysquare.errors import DamagedTree
+
 REGULAR, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
 Stamp = tuple[int, int, int]
-"""Mode, inode and change time. No program can set the last, so an equal stamp means an untouched file."""
+"""A stamp is a mode, an inode and a change time. No program can set the last, so a write shows in it."""
 
 # Threads that scan side by side spend their time handing each other the interpreter.
 _scanning = threading.Lock()
 
 
 class File(Struct, frozen=True):
-    """As git sees one: a mode, and content or a link's target."""
+    """A file is held as git sees it: a mode, and its content or the target of a link."""
 
     mode: int
     content: Path | bytes
@@ -70,13 +73,22 @@ class File(Struct, frozen=True):
         path.chmod(stat.S_IMODE(self.mode))
 
 
+@contextmanager
+def must_exist() -> Iterator[None]:
+    """Turn the error for a missing file into DamagedTree, around code that only uses files of our own."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise DamagedTree(f"Something outside the launch removed {error.filename}.") from error
+
+
 def stamp(status: os.stat_result) -> Stamp:
     # A folder's own time only repeats what its entries' stamps say.
     return status.st_mode, status.st_ino, 0 if stat.S_ISDIR(status.st_mode) else status.st_ctime_ns
 
 
 def scan(root: Path) -> dict[str, Stamp]:
-    """Everything under `root`, by relative path. The root itself is under the empty name."""
+    """Return the stamp of everything under `root`, by relative path. The root has the empty name."""
     stamps = {"": stamp(root.lstat())} if os.path.lexists(root) else {}
     folders = [""] if stamps and stat.S_ISDIR(stamps[""][0]) else []
     with _scanning:
@@ -87,7 +99,7 @@ def scan(root: Path) -> dict[str, Stamp]:
                 if stamps[folder][0] & stat.S_IRWXU != stat.S_IRWXU:
                     os.chmod(path, stat.S_IMODE(stamps[folder][0]) | stat.S_IRWXU)  # noqa: PTH101
                     stamps[folder] = stamp(os.lstat(path))
-                # By descriptor, so that the kernel does not walk the whole path again for each file.
+                # With a descriptor, the kernel does not walk the whole path again for each file.
                 descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
                 try:
                     for name in os.listdir(descriptor):  # noqa: PTH208
@@ -139,7 +151,7 @@ def remove(path: Path) -> None:
     try:
         shutil.rmtree(path)
     except (OSError, RecursionError):
-        # Read-only folders, as Go's module cache has, or ones nested deeper than Python goes.
+        # Folders may be read-only, as in Go's module cache, or nested deeper than Python goes.
         subprocess.run(["chmod", "-R", "u+rwx", path], capture_output=True, check=False)
         system("rm", "-rf", path)
 

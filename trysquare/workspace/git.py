@@ -1,4 +1,4 @@
-"""The git program."""
+"""Runs git, with or without the user's own settings."""
 
 import os
 import subprocess
@@ -7,6 +7,7 @@ from typing import IO
 
 from trysquare.errors import Refusal
 from trysquare.sandbox.base import user_environment
+from trysquare.workspace.files import remove
 
 _SETTINGS = {
     "core.fsync": "none",
@@ -20,7 +21,7 @@ _SETTINGS = {
     "fastimport.unpackLimit": "0",
 }
 _OPTIONS = [word for key, value in _SETTINGS.items() for word in ("-c", f"{key}={value}")]
-# Fixed, so that a commit made here has the same id on every machine.
+# The identity is fixed, so that a commit made here has the same id on every machine.
 _IDENTITY = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -71,13 +72,23 @@ def git(
 
 
 def paths(output: bytes) -> list[str]:
-    """The names in the output of a `-z` command."""
+    """Return the names in the output of a `-z` command."""
     return os.fsdecode(output).split("\0")[:-1]
 
 
+def init(folder: Path, like: str, *options: str) -> None:
+    """Replace `folder` with an empty repository whose ids are of the same hash function as the id `like`."""
+    remove(folder)
+    folder.mkdir(parents=True)
+    hashing = f"--object-format={'sha256' if len(like) == 64 else 'sha1'}"
+    git(folder, "init", "--quiet", "--template=", hashing, *options)
+
+
 def neutral_repository(folder: Path) -> Path:
-    """An empty git directory under which no .gitattributes converts or hides anything."""
-    if not (folder / "HEAD").exists():
+    """Make an empty git directory, under which no .gitattributes converts or hides anything."""
+    if not all(
+        os.path.lexists(f"{folder}/{name}") for name in ("HEAD", "objects", "refs", "info/attributes")
+    ):
         for name in ("objects", "refs", "info"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         (folder / "info/attributes").write_text("* -text -filter -ident !eol !working-tree-encoding !diff\n")

@@ -1,4 +1,4 @@
-"""From a tree to a patch and back, byte for byte.
+"""Turns a tree into a patch and back, byte for byte.
 
 Only the touched files go through git, in a repository of our own: the agent may have committed,
 reset or deleted its own, and the cost should not grow with the rest of the tree.
@@ -13,34 +13,37 @@ from pathlib import Path
 from typing import IO
 
 from trysquare.archive.records import Change
-from trysquare.workspace.files import LINK, File, delete, remove, scan
+from trysquare.workspace.files import LINK, File, delete, must_exist, remove, scan
 from trysquare.workspace.git import git, neutral_repository
 from trysquare.workspace.trees import Tree
 
 Files = Mapping[str, File | None]
-"""By path; None where there is no file."""
+"""Files are given by path, with None for a path that has no file."""
 
 
-def capture(tree: Tree, placed: Files, patch: Path, base_patch: Path, desk: Path) -> list[Change]:
+@must_exist()
+def capture(tree: Tree, placed: Files, patch: Path, base_patch: Path, work_dir: Path) -> list[Change]:
     """Write the agent's work to `patch`. `placed` is what we put in the tree before it started.
 
     The changes come in the order of their files' times, which a patch cannot hold and make goes by.
-    `desk` is a folder of the caller's own. Giving the same one each time saves making a repository.
+    `work_dir` is a folder of the caller's own. Giving the same one each time saves making a repository.
     """
-    touched, stamps = tree.finish()
+    touched, stamps = tree.touched(), tree.finish()
     before, after = {}, {}
     for name in touched | placed.keys():
-        old, new = placed[name] if name in placed else tree.original(name), File.at(tree.path, name, stamps)
-        if (old or new) and _git_can_hold(name, new):
-            before[name], after[name] = old, new
-    ignored = tree.template.ignored(before.keys() - placed.keys())
+        new = File.at(tree.path, name, stamps)
+        if _git_can_hold(name, new):
+            old = placed[name] if name in placed else tree.original(name)
+            if old or new:
+                before[name], after[name] = old, new
+    ignored = tree.template.ignored(before.keys() - placed.keys(), work_dir)
     for name, old in list(before.items()):
         if name in ignored or (old and old.same_as(after[name])):
             del before[name], after[name]
-    changes = _diff(before, after, patch, desk)
+    changes = _diff(before, after, patch, work_dir)
     # `setup` may write something else the next time, and the patch must still apply then.
     if any(before.values()) and before.keys() & (tree.template.written | placed.keys()):
-        _diff({}, before, base_patch, desk)
+        _diff({}, before, base_patch, work_dir)
     written = {name: os.lstat(tree.path / name).st_mtime_ns for name, file in after.items() if file}
     return sorted(changes, key=lambda change: written.get(real_name(change), 0))
 
@@ -50,12 +53,12 @@ def _git_can_hold(name: str, file: File | None) -> bool:
     return ".git" not in parts and not (file and file.mode == LINK and ".gitmodules" in parts)
 
 
-def _diff(before: Files, after: Files, patch: Path, desk: Path) -> list[Change]:
+def _diff(before: Files, after: Files, patch: Path, work_dir: Path) -> list[Change]:
     if not after:
         patch.write_bytes(b"")
         return []
-    repository = neutral_repository(desk / "git")
-    with (desk / "stream").open("w+b") as stream, (desk / "diff").open("w+b") as diff:
+    repository = neutral_repository(work_dir / "git")
+    with (work_dir / "stream").open("w+b") as stream, (work_dir / "diff").open("w+b") as diff:
         _commit(stream, before)
         _commit(stream, after)
         # The branch is given up again, so that no ref is left to point into the pack.
@@ -96,15 +99,16 @@ def real_name(change: Change) -> str:
     return os.fsdecode(change.raw_path or change.path.encode())
 
 
-def apply(base: Files, patches: list[Path], desk: Path) -> Files:
-    """What the patches make of the files in `base`, which names every path that they touch.
+@must_exist()
+def apply(base: Files, patches: list[Path], work_dir: Path) -> Files:
+    """Return what the patches make of the files in `base`, which names every path that they touch.
 
     git works on those files alone, aside: in the tree, an ignored file could stand in its way.
-    The files that come back lie in `desk` until it is used again.
+    The files that come back lie in `work_dir` until it is used again.
     """
     if not base:
         return {}
-    repository, stage = neutral_repository(desk / "git"), desk / "stage"
+    repository, stage = neutral_repository(work_dir / "git"), work_dir / "stage"
     stage.mkdir(exist_ok=True)
     for left in stage.iterdir():
         remove(left)

@@ -1,9 +1,10 @@
-"""What a cell puts in the tree before the agent starts: its rules and its given files."""
+"""Works out what a cell puts in the tree before the agent starts: its rules and its given files."""
 
+import os
 from collections.abc import Sequence
 
 from trysquare.spec.model import Contents, Inputs
-from trysquare.workspace.files import EXECUTABLE, REGULAR, File
+from trysquare.workspace.files import EXECUTABLE, REGULAR, File, must_exist
 from trysquare.workspace.git import git
 from trysquare.workspace.patch import Files
 from trysquare.workspace.template import Template
@@ -30,15 +31,15 @@ def _rules(inputs: Inputs, contents: Contents, template: Template, names: Sequen
     if inputs.context:
         return {names[0]: _joined(contents[inputs.context], added)}
     if inputs.no_context:
-        # Every one of them: the agent would fall back on the next.
+        # All of them go, since the agent would fall back on the next.
         return {**dict.fromkeys(present), **({names[0]: _joined(added)} if added else {})}
     if not added:
         return {}
     name = (present or names)[0]
     # A link is read through and then replaced, so that its target stays as it is.
-    own = (template.tree / name).resolve()
-    readable = own.is_file() and own.is_relative_to(template.tree)
-    return {name: _joined(own.read_bytes() if readable else b"", added)}
+    own = template.file(os.path.relpath((template.tree / name).resolve(), template.tree))
+    with must_exist(), (own or File(REGULAR, b"")).open() as stream:
+        return {name: _joined(stream.read(), added)}
 
 
 def _joined(first: bytes, second: bytes = b"") -> File:
@@ -46,10 +47,12 @@ def _joined(first: bytes, second: bytes = b"") -> File:
 
 
 def hide_from_git(tree: Tree, names: set[str]) -> None:
-    """Rules are not pending work: `git status` should not list them, nor `git stash` take them away."""
-    if tracked := sorted(names & tree.template.source.files):
+    """Keep these files out of `git status` and `git stash`, since rules are not pending work."""
+    if not names:
+        return
+    if tracked := sorted(names & tree.template.tracked):
         git(tree.path, "update-index", "--skip-worktree", "--", *tracked)
-    if untracked := sorted(names - tree.template.source.files):
+    if untracked := sorted(names - tree.template.tracked):
         (tree.path / ".git/info").mkdir(exist_ok=True)
         with (tree.path / ".git/info/exclude").open("a") as exclude:
             exclude.writelines(f"\n/{name}" for name in untracked)

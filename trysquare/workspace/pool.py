@@ -1,4 +1,4 @@
-"""Lending trees, and making no more copies than are of use."""
+"""Lends trees to runs and scorings, and makes no more copies than are of use."""
 
 import secrets
 import subprocess
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from trysquare.errors import DamagedTree, Interrupted
 from trysquare.workspace.files import remove
 from trysquare.workspace.template import Template
 from trysquare.workspace.trees import Tree
@@ -28,20 +29,38 @@ class Trees:
 
     @contextmanager
     def lend(self, template: Template) -> Iterator[Tree]:
-        """After an error the tree stays as it is: it may hold paid work that is not recorded yet."""
+        """Lend a clean tree, and raise DamagedTree if something else removes its files meanwhile.
+
+        After any other error the tree stays as it is, since it may hold paid work that is not recorded yet.
+        """
+        template.check()
         tree, done = self._wait_for_idle(template), []
         try:
+            if tree and not tree.is_whole():
+                remove(tree.path.parent)
+                tree = None
             tree = tree or self._copy(template)
             lent_at = time.monotonic()
-            yield tree
+            try:
+                yield tree
+            except Exception as error:
+                # Damage to the tree may be what caused the error.
+                if not isinstance(error, Interrupted):
+                    tree.finish(again=True)
+                raise
+            tree.finish()
+            # Scans take turns. With this many trees out, one more would only queue for its scan.
+            if (self._out[template] - 1) * tree.scan_seconds > tree.finished_at - lent_at:
+                self._enough_at[template] = time.monotonic()
             try:
                 tree.reset()
                 done.append(tree)
-                # Scans take turns. With this many out, one more tree would only queue for its scan.
-                if self._out[template] * tree.scan_seconds > tree.finished_at - lent_at + tree.scan_seconds:
-                    self._enough_at[template] = time.monotonic()
-            except OSError:
+            except (OSError, DamagedTree):
                 remove(tree.path.parent)
+        except DamagedTree:
+            if tree:
+                remove(tree.path.parent)
+            raise
         finally:
             with self._changed:
                 self._out[template] -= 1
@@ -52,7 +71,10 @@ class Trees:
             remove(oldest.path.parent)
 
     def _wait_for_idle(self, template: Template) -> Tree | None:
-        """As long as a copy would take, which never costs more than twice the better choice."""
+        """Take an idle tree, and wait for one as long as a copy would take. None means that a copy is due.
+
+        With short runs on a large repository, copying at once costs half as much processor time again.
+        """
 
         def idle() -> Tree | None:
             return next((tree for tree in self._idle if tree.template is template), None)
@@ -71,7 +93,9 @@ class Trees:
 
     def _copy(self, template: Template) -> Tree:
         start = time.monotonic()
-        tree = Tree.copy(template, self._folder / secrets.token_hex(8) / "tree")
+        # Where there is room, the path gets as long as the template's, so that it fits into binary files.
+        room = len(bytes(template.tree)) - len(bytes(self._folder / "tree")) - 1
+        tree = Tree.copy(template, self._folder / secrets.token_hex(64)[: max(8, room)] / "tree")
         with self._changed:
             self._copy_seconds.setdefault(template, time.monotonic() - start)
             self._changed.notify_all()
@@ -79,7 +103,7 @@ class Trees:
 
     def close(self) -> None:
         folders = [tree.path.parent for tree in self._idle]
-        # Side by side: for a large repository this is a good part of a short launch.
+        # They go side by side, since for a large repository this is a good part of a short launch.
         for removal in [
             subprocess.Popen(["rm", "-rf", folder], stderr=subprocess.DEVNULL) for folder in folders
         ]:

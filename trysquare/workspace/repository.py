@@ -1,4 +1,4 @@
-"""Questions to a repository that must be answered before anything is spent."""
+"""Asks a repository what must be known before anything is spent."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from trysquare.workspace.git import GitError, git, paths
 
 
 def is_commit(etalon: str) -> bool:
-    return re.fullmatch(r"[0-9a-fA-F]{40}", etalon) is not None
+    return re.fullmatch(r"[0-9a-fA-F]{40}|[0-9a-fA-F]{64}", etalon) is not None
 
 
 def ref(etalon: str) -> str:
@@ -18,7 +18,7 @@ def ref(etalon: str) -> str:
 
 
 class Repository:
-    """One of the user's, or our clone of it. `name` is what messages call it."""
+    """This is a repository of the user's, or our clone of one. `name` is what messages call it."""
 
     def __init__(self, folder: Path, name: str, *, ours: bool = False) -> None:
         self.folder = folder
@@ -35,7 +35,7 @@ class Repository:
             ) from None
 
     def objects(self, names: Iterable[str]) -> dict[str, tuple[str, str]]:
-        """The id and type of each name that exists."""
+        """Return the id and type of each name that exists."""
         asked = list(names)
         stdin = os.fsencode("".join(f"{name}\n" for name in asked))
         lines = os.fsdecode(self.ask("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=stdin))
@@ -47,26 +47,45 @@ class Repository:
         }
 
     def commits(self, etalons: Collection[str]) -> dict[str, str]:
-        """The commit of each etalon that the repository has."""
+        """Return the commit of each etalon that the repository has."""
         found = self.objects(f"{ref(etalon)}^{{commit}}" for etalon in etalons)
         return {
             etalon: found[name][0] for etalon in etalons if (name := f"{ref(etalon)}^{{commit}}") in found
         }
 
+    def promisors(self) -> list[str]:
+        """Return the addresses from which this repository, if it is a partial clone, gets what it lacks."""
+        # A plain repository is told by its files, which spares every `validate` a process.
+        dot_git = self.folder / ".git"
+        packs = (dot_git if dot_git.is_dir() else self.folder) / "objects/pack"
+        if not (dot_git.is_file() or any(packs.glob("*.promisor"))):
+            return []
+        lines = os.fsdecode(self.ask("config", "--bool", "--get-regexp", r"^remote\..*\.promisor$"))
+        remotes = re.findall(r"(?m)^remote\.(.*)\.promisor true$", lines)
+        return [os.fsdecode(self.ask("ls-remote", "--get-url", remote)).strip() for remote in remotes]
+
     def check_supported(self, commits: Collection[str]) -> None:
-        """A tree without its submodules or its LFS files would fail every run for no fault of the agent."""
+        """Refuse commits whose trees would lack files, which would fail runs for no fault of the agent."""
+        origins = self.promisors() if commits else []
+        if origins and b"\n?" in self.ask("rev-list", "--objects", "--missing=print", *commits):
+            try:
+                git(self.folder, "ls-remote", "--", origins[0], "HEAD", as_user=True)
+            except GitError as error:
+                raise Refusal(
+                    f"The repository {self.name!r} is a partial clone, and the remote that has the rest "
+                    f"cannot be reached. Restore your access to it, or use a full clone.\n{error}"
+                ) from None
         patterns = ("-e", "filter=lfs", "-e", r"^\[submodule")
         hints = (
             self._grep(*patterns, *commits, "--", ":(glob)**/.gitattributes", ".gitmodules")
             if commits
             else []
         )
-        for commit in {hint[:40] for hint in hints}:
+        for commit in {hint.partition(":")[0] for hint in hints}:
             listing = paths(self.ask("ls-tree", "-r", "-z", commit))
             modules = [line.partition("\t")[2] for line in listing if line.startswith("160000")]
-            pointers = [
-                hit[41:] for hit in self._grep("-e", "^version https://git-lfs.github.com/spec/v1$", commit)
-            ]
+            hits = self._grep("-e", "^version https://git-lfs.github.com/spec/v1$", commit)
+            pointers = [hit.partition(":")[2] for hit in hits]
             for kind, names in (("submodules", modules), ("Git LFS pointers", pointers)):
                 if names:
                     raise Refusal(
@@ -75,12 +94,12 @@ class Repository:
                     )
 
     def check_free(self, commit: str, given: Collection[str]) -> None:
-        """A given file goes neither over a tracked one nor through one."""
+        """Refuse a given file that would replace a tracked one, or need a folder in its place."""
         steps = {str(step) for path in given for step in (path, *PurePosixPath(path).parents[:-1])}
         for name, (_, kind) in (
             self.objects(f"{commit}:{step}" for step in sorted(steps)).items() if steps else ()
         ):
-            if (path := name[41:]) in given or kind != "tree":
+            if (path := name.partition(":")[2]) in given or kind != "tree":
                 raise Refusal(
                     f"A `files` brick would write over {path!r}, which the repository {self.name!r} tracks. "
                     "Give it another destination; to change the rules file, use `context`."
@@ -97,14 +116,14 @@ def no_such_etalon(name: str, etalon: str, refs: list[str]) -> Refusal:
     if etalon == "HEAD" or f"refs/heads/{etalon}" in refs or f"refs/remotes/{etalon}" in refs:
         return Refusal(
             f"The etalon {etalon!r} is a branch of {name!r}, and a branch moves. "
-            f"Pin it (git tag my-etalon {etalon}), or give the commit's 40 hex digits."
-        )
-    if re.fullmatch(r"[0-9a-fA-F]{7,39}", etalon):
-        return Refusal(
-            f"The etalon {etalon} is no tag of {name!r}. For a commit, give all 40 digits: "
-            f"git rev-parse {etalon}"
+            f"Pin it (git tag my-etalon {etalon}), or give the commit's full id."
         )
     if is_commit(etalon):
         return Refusal(f"The repository {name!r} has no commit {etalon}. Check it, or fetch it there.")
+    if re.fullmatch(r"[0-9a-fA-F]{7,63}", etalon):
+        return Refusal(
+            f"The etalon {etalon} is no tag of {name!r}. For a commit, give its full id: "
+            f"git rev-parse {etalon}"
+        )
     hint = suggestion(etalon, tags) if tags else f"Create it: git tag {etalon}"
     return Refusal(f"The repository {name!r} has no tag {etalon!r} for the etalon. {hint}")

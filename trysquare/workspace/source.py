@@ -2,39 +2,57 @@
 
 import fcntl
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
+from trysquare.archive.names import slugs
 from trysquare.errors import Refusal
 from trysquare.spec.model import digest
 from trysquare.workspace.files import remove
-from trysquare.workspace.git import GitError, git, paths
-from trysquare.workspace.repository import is_commit, no_such_etalon, ref
+from trysquare.workspace.git import GitError, git, init, paths
+from trysquare.workspace.repository import Repository, is_commit, no_such_etalon, ref
 
+T = TypeVar("T")
 _FIRST = "refs/pinned/etalon"
 
 
 class Source:
-    def __init__(self, folder: Path, commit: str) -> None:
+    """A source is one commit in our own clone of a repository. `pin` makes one."""
+
+    def __init__(self, folder: Path, commit: str, fetch: Callable[[str], str]) -> None:
         self.folder = folder
         self.commit = commit
+        self._fetch = fetch
 
     @cached_property
     def files(self) -> frozenset[str]:
-        return frozenset(paths(git(self.folder, "ls-tree", "-r", "-z", "--name-only", self.commit)))
+        listing = ("ls-tree", "-r", "-z", "--name-only", self.commit)
+        return frozenset(paths(self.read(lambda: git(self.folder, *listing))))
+
+    def read(self, action: Callable[[], T]) -> T:
+        """Call `action`. If git fails in it, fetch again what the clone has lost, and call it once more."""
+        with suppress(GitError):
+            return action()
+        with exclusive(self.folder.parent):
+            try:
+                git(self.folder, "rev-list", "--objects", "--quiet", self.commit)
+            except GitError:
+                remove(self.folder)
+                self._fetch(self.commit)
+        return action()
 
 
 def source_folder(workdir: Path, name: str, address: str, etalon: str) -> Path:
-    """Etalons that are commits share one, or a mined suite would clone the history for each task."""
-    label = "commits" if is_commit(etalon) else etalon[:100]
-    return workdir / "sources" / re.sub(r"[^\w.+-]", "-", f"{name[:60]}-{digest(address)[:10]}-{label}")
+    """Return the clone's folder. Commit etalons share one, or a suite would clone once for each task."""
+    label = f"{name}-{digest(address)[:10]}-{'commits' if is_commit(etalon) else etalon}"
+    return workdir / "sources" / slugs([label])[label]
 
 
 def own_workdir(workdir: Path) -> None:
-    """In a shared temp folder, whoever made the workdir could choose what our agents run."""
+    """Make the workdir, and refuse another user's: that user could choose what our agents run."""
     workdir.mkdir(mode=0o700, parents=True, exist_ok=True)
     if workdir.stat().st_uid not in (os.getuid(), 0) or not os.access(workdir, os.W_OK):
         raise Refusal(
@@ -43,17 +61,15 @@ def own_workdir(workdir: Path) -> None:
 
 
 def pin(workdir: Path, name: str, address: str, etalon: str, commit: str | None = None) -> Source:
-    """Clone once. Given a `commit`, that one is meant, wherever the tag points now."""
+    """Fetch the etalon unless the workdir has it. A given `commit` is taken, wherever the tag points now."""
     folder = source_folder(workdir, name, address, etalon)
-    commit = commit or (etalon.lower() if is_commit(etalon) else None)
-    own_workdir(workdir)
-    with exclusive(folder.parent):
+
+    def fetch(commit: str | None) -> str:
         if not (first := _commit(folder, _FIRST)):
             draft = folder.with_name(f".{folder.name}")
             remove(folder)
-            remove(draft)
-            git(folder.parent, "init", "--quiet", "--bare", "--template=", draft)
             try:
+                init(draft, commit or "", "--bare")
                 first = _fetch(draft, name, address, etalon, commit)
                 git(draft, "update-ref", _FIRST, first)
                 draft.rename(folder)
@@ -61,39 +77,57 @@ def pin(workdir: Path, name: str, address: str, etalon: str, commit: str | None 
                 remove(draft)
         if commit not in (None, first) and not _commit(folder, f"refs/pinned/{commit}"):
             _fetch(folder, name, address, etalon, commit)
-    return Source(folder, commit or first)
+        return commit or first
+
+    own_workdir(workdir)
+    with exclusive(folder.parent):
+        return Source(folder, fetch(commit or (etalon.lower() if is_commit(etalon) else None)), fetch)
 
 
 def _fetch(folder: Path, name: str, address: str, etalon: str, commit: str | None) -> str:
     wanted = commit or ref(etalon)
     local = f"refs/pinned/{commit or 'fetched'}"
-    fetch = ("fetch", "--quiet", "--force", "--update-shallow", "--no-recurse-submodules", "--", address)
+    options = ("--git-dir=.", "fetch", "--quiet", "--force", "--update-shallow", "--no-recurse-submodules")
+    everything = [f"refs/{kind}/*:refs/all/{kind}/*" for kind in ("heads", "tags")]
     try:
-        git(folder, "--git-dir=.", *fetch, f"{wanted}:{local}", as_user=True)
-    except GitError as error:
-        refs = _remote_refs(folder, name, address, error)
-        # Some servers give a commit only as part of a branch or a tag.
-        if is_commit(wanted):
-            with suppress(GitError):
-                everything = (f"refs/{kind}/*:refs/all/{kind}/*" for kind in ("heads", "tags"))
-                git(folder, "--git-dir=.", *fetch, *everything, as_user=True)
-                git(folder, "update-ref", local, f"{wanted}^{{commit}}")
-        elif wanted in refs:
+        git(folder, *options, "--", address, f"{wanted}:{local}", as_user=True)
+    except GitError:
+        refs = _remote_refs(folder, name, address)
+        if not commit and wanted not in refs:
+            raise no_such_etalon(name, etalon, list(refs)) from None
+        if not commit and len(refs[wanted]) == 64:
+            init(folder, refs[wanted], "--bare")
+        try:
+            # A partial clone cannot give what it lacks, so that comes from where it was cloned from.
+            for origin in Repository(Path(address.removeprefix("file://")), name).promisors():
+                git(folder, *options, "--", origin, *everything, as_user=True)
+            try:
+                git(folder, *options, "--", address, f"{wanted}:{local}", as_user=True)
+            except GitError:
+                if not commit:
+                    raise
+                # Some servers give a commit only as part of a branch or a tag.
+                if all(len(id_) == len(commit) for id_ in refs.values()):
+                    git(folder, *options, "--", address, *everything, as_user=True)
+                if not _commit(folder, commit):
+                    missing = no_such_etalon(name, etalon, []) if is_commit(etalon) else None
+                    raise missing or _gone(name, etalon, commit) from None
+                git(folder, "update-ref", local, f"{commit}^{{commit}}")
+        except GitError as error:
             raise Refusal(f"Cannot fetch {etalon} from the repository {name!r}.\n{error}") from None
-        if not _commit(folder, local):
-            moved = commit and not is_commit(etalon)
-            raise _gone(name, etalon, wanted) if moved else no_such_etalon(name, etalon, refs) from None
     if not (fetched := _commit(folder, local)):
         raise Refusal(f"The etalon {etalon!r} of {name!r} is not a commit. Tag a commit.")
     return fetched
 
 
-def _remote_refs(folder: Path, name: str, address: str, error: GitError) -> list[str]:
+def _remote_refs(folder: Path, name: str, address: str) -> dict[str, str]:
+    """Return the id of each ref that the repository at `address` has."""
     try:
-        return os.fsdecode(git(folder, "--git-dir=.", "ls-remote", "--", address, as_user=True)).split()[1::2]
-    except GitError:
+        words = os.fsdecode(git(folder, "--git-dir=.", "ls-remote", "--", address, as_user=True)).split()
+    except GitError as error:
         advice = "Check its address and your access."
         raise Refusal(f"Cannot reach the repository {name!r}. {advice}\n{error}") from None
+    return dict(zip(words[1::2], words[::2], strict=False))
 
 
 def _gone(name: str, etalon: str, commit: str) -> Refusal:
@@ -104,7 +138,7 @@ def _gone(name: str, etalon: str, commit: str) -> Refusal:
 
 
 def _commit(folder: Path, name: str) -> str | None:
-    """Also None for a clone that a temp cleaner has partly deleted."""
+    """Return the commit that `name` stands for, or None if the clone lacks it or cannot be read."""
     if folder.exists():
         with suppress(GitError):
             return git(folder, "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}").decode().strip()
@@ -112,11 +146,12 @@ def _commit(folder: Path, name: str) -> str | None:
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    folder.mkdir(exist_ok=True)
+def exclusive(folder: Path) -> Iterator[int]:
+    """Make a folder and wait for the lock on it. A child that is given the descriptor holds it too."""
+    folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+        yield descriptor
     finally:
         os.close(descriptor)
