@@ -24,7 +24,7 @@ def log(lab, row, name="stdout"):
         ("https://me:token@host/app/", "host/app"),
         ("/home/me/code/app", "code/app"),
         ("/home/me/code/app/.git", "code/app"),
-        ("file:///a/../app", "-./app"),
+        ("file:///a/../app", "---a8ca4457/app"),
         ("/app", "local/app"),
     ],
 )
