@@ -135,6 +135,7 @@ class Template:
             self._ignored |= {name: f"./{name}" in hits for name in unknown}
         return {name for name in new if self._ignored[name]}
 
+    @must_exist()
     def _start_again(self, folder: Path) -> None:
         for path in set(folder.iterdir()) - _in_use:
             remove(path)
