@@ -110,7 +110,7 @@ class Tree:
 
     def reset(self) -> None:
         touched, final = self.touched(), self.finish()
-        self._final, self._compared = None, False
+        stamped, self._final, self._compared = touched or self._compared, None, False
         for name in sorted(touched & final.keys(), reverse=True):
             if not (_is_folder(final, name) and _is_folder(self._pristine, name)):
                 remove(self.path / name)
@@ -122,7 +122,8 @@ class Tree:
             else:
                 self._restore(name)
             self._pristine[name] = stamp(path.lstat())
-        _let_clock_tick(self.path.parent)
+        if stamped:
+            _let_clock_tick(self.path.parent)
 
     def original(self, name: str) -> File | None:
         """Return the template's file. A path that `setup` recorded in it is made to point at this copy."""
