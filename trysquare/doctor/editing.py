@@ -10,7 +10,7 @@ from ruamel.yaml.util import load_yaml_guess_indent
 from trysquare.archive.files import write
 from trysquare.errors import Refusal
 from trysquare.spec import user_config
-from trysquare.spec.settings import resolved
+from trysquare.spec.config_keys import resolved
 from trysquare.spec.strict import read_text
 
 

@@ -3,7 +3,7 @@
 import re
 
 from trysquare.spec.bricks import load_brick
-from trysquare.spec.deltas import Changes, Deltas
+from trysquare.spec.cell_changes import Changes, Deltas
 from trysquare.spec.grid import CellDraft, Grid
 from trysquare.spec.model import Cell, Digest, Inputs, Machine, digest
 from trysquare.spec.reader import Reader

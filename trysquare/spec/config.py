@@ -12,12 +12,19 @@ from msgspec import Meta, Struct
 
 from trysquare.errors import Refusal, suggestion
 from trysquare.spec import user_config
+from trysquare.spec.config_keys import (
+    MEASURED_KEYS,
+    PATHS,
+    WHY_NOT_HERE,
+    BuildTable,
+    resolved,
+    unset_variable,
+)
+from trysquare.spec.config_keys import Attempts as Attempts
+from trysquare.spec.config_keys import Concurrency as Concurrency
+from trysquare.spec.config_keys import Timeout as Timeout
+from trysquare.spec.config_keys import is_url as is_url
 from trysquare.spec.model import Backend, Build, Cluster, Isolation, Machine
-from trysquare.spec.settings import MEASURED_KEYS, PATHS, WHY_NOT_HERE, BuildTable, resolved, unset_variable
-from trysquare.spec.settings import Attempts as Attempts
-from trysquare.spec.settings import Concurrency as Concurrency
-from trysquare.spec.settings import Timeout as Timeout
-from trysquare.spec.settings import is_url as is_url
 from trysquare.spec.strict import Table, convert, read_toml
 
 FILE_NAME = "trysquare.toml"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from trysquare.errors import suggestion
-from trysquare.spec.deltas import Changes, Deltas, overlay
+from trysquare.spec.cell_changes import Changes, Deltas, overlay
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import Included, Name, ScenarioFile
 from trysquare.spec.strict import convert

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from trysquare.errors import Refusal
-from trysquare.spec.deltas import Changes
+from trysquare.spec.cell_changes import Changes
 from trysquare.spec.model import Hidden, Judging, Task, Words
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import HiddenTable, ScenarioFile, TaskEntry, TasksFile, TaskTable

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from trysquare.errors import Refusal, suggestion
-from trysquare.spec.settings import (
+from trysquare.spec.config_keys import (
     ADDRESSES,
     MEASURED_KEYS,
     PATHS,
