@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-import sys
+from pathlib import Path
 
 import pytest
 
@@ -138,22 +138,15 @@ def scored(lab):
     return lab
 
 
-# It finds the trees and the templates by what they hold, and leaves the attempts' own files alone.
-CLEAN = """
-import pathlib, shutil, sys
-workdir, what, how = pathlib.Path(sys.argv[1]), *sys.argv[2:]
-trees = [path.parent.parent for path in workdir.rglob("src/b.txt")]
-chosen = {tree.parent for tree in trees if (what == "trees") == tree.with_name("marker").exists()}
-for folder in chosen | ({workdir / "sources"} if what == "sources" else set()):
-    if how == "whole":
-        shutil.rmtree(folder)
-    for path in list(folder.rglob("*")):
-        if path.is_file():
-            path.unlink()
-"""
+def folders_of(what, workdir):
+    """Find trees and templates by what they hold. A cleaner of the sources takes the templates too."""
+    holders = [(Path(folder), files) for folder, inner, files in os.walk(workdir) if "tree" in inner]
+    found = [folder for folder, files in holders if ("marker" if what == "trees" else "seal") in files]
+    assert found
+    return found + [workdir / "sources"] * (what == "sources")
 
 
-@pytest.mark.parametrize("how", ["whole", "files"])
+@pytest.mark.parametrize("how", CLEANERS[:2])
 @pytest.mark.parametrize("what", ["trees", "templates", "sources"])
 @pytest.mark.parametrize("during", ["agent", "test"])
 def test_a_launch_that_a_cleaner_strikes_reports_only_true_results(scored, during, what, how):
@@ -166,8 +159,9 @@ def test_a_launch_that_a_cleaner_strikes_reports_only_true_results(scored, durin
     launch = lab.start("run")
     try:
         wait_for((lab.root / "paused").exists)
-        # Other runs of the launch go on, so a file may be gone before the cleaner reaches it.
-        wait_for(lambda: not subprocess.run([sys.executable, "-c", CLEAN, lab.workdir, what, how]).returncode)
+        # Other runs go on meanwhile, so the cleaner may stumble over their files.
+        folders = " ".join(map(str, folders_of(what, lab.workdir)))
+        subprocess.run(how.format(folders), shell=True, capture_output=True)
     finally:
         (lab.root / "cleaned").touch()
         output = launch.communicate(timeout=120)[0]

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -13,7 +14,7 @@ from trysquare.errors import DamagedTree
 from trysquare.spec.model import digest
 from trysquare.workspace.files import File, Stamp, differing, must_exist, remove, scan, stamp
 from trysquare.workspace.git import git, init, neutral_repository, paths
-from trysquare.workspace.source import Source, exclusive
+from trysquare.workspace.source import Source
 
 _CONFIG = """\
 [core]
@@ -26,6 +27,8 @@ _CONFIG = """\
 \tname = agent
 \temail = agent@localhost
 """
+# A lock on the folder itself would be lost when a cleaner removes it.
+_building: dict[Path, threading.Lock] = {}
 _in_use: set[Path] = set()
 """These trees of templates may still be read by runs of this process, so none is built again in place."""
 
@@ -60,7 +63,7 @@ class Template:
         self._seal = folder / "seal"
         self._ignored: dict[str, bool] = {}
         self._listed: dict[str, int] = {}
-        with exclusive(folder):
+        with _building.setdefault(folder, threading.Lock()):
             if not self._reopen(folder):
                 self._start_again(folder)
                 try:
@@ -137,6 +140,7 @@ class Template:
 
     @must_exist()
     def _start_again(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
         for path in set(folder.iterdir()) - _in_use:
             remove(path)
         places = (folder / f"tree{number or ''}" for number in itertools.count())
