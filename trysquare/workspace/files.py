@@ -87,8 +87,11 @@ def stamp(status: os.stat_result) -> Stamp:
     return status.st_mode, status.st_ino, 0 if stat.S_ISDIR(status.st_mode) else status.st_ctime_ns
 
 
-def scan(root: Path) -> dict[str, Stamp]:
-    """Return the stamp of everything under `root`, by relative path. The root has the empty name."""
+def scan(root: Path, accessed: set[str] | None = None) -> dict[str, Stamp]:
+    """Return the stamp of everything under `root`, by relative path. The root has the empty name.
+
+    The files that were accessed since their last change are added to `accessed`.
+    """
     stamps = {"": stamp(root.lstat())} if os.path.lexists(root) else {}
     folders = [""] if stamps and stat.S_ISDIR(stamps[""][0]) else []
     with _scanning:
@@ -103,9 +106,14 @@ def scan(root: Path) -> dict[str, Stamp]:
                 descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
                 try:
                     for name in os.listdir(descriptor):  # noqa: PTH208
-                        found = stamps[prefix + name] = stamp(os.lstat(name, dir_fd=descriptor))
-                        if not found[2]:
+                        status = os.lstat(name, dir_fd=descriptor)
+                        if stat.S_ISDIR(status.st_mode):
+                            stamps[prefix + name] = stamp(status)
                             folders.append(prefix + name)
+                            continue
+                        stamps[prefix + name] = status.st_mode, status.st_ino, status.st_ctime_ns
+                        if accessed is not None and status.st_atime_ns > status.st_ctime_ns:
+                            accessed.add(prefix + name)
                 finally:
                     os.close(descriptor)
             except OSError as error:

@@ -34,7 +34,7 @@ class Tree:
         self._listed: dict[str, int] = {}
         self._final: dict[str, Stamp] | None = None
         self._touched: set[str] = set()
-        self._compared = False
+        self._in_doubt: set[str] = set()
         self.finished_at = self.scan_seconds = 0.0
 
     @classmethod
@@ -73,10 +73,13 @@ class Tree:
         if self._final is None or again:
             self.finished_at, start = time.monotonic(), time.thread_time()
             with must_exist():
-                stamps = scan(self.path)
+                moves_ctime, moves_atime = _effects_of_mmap(self.path.parent.parent)
+                stamps = scan(self.path, None if moves_ctime else self._in_doubt)
+                if not (moves_ctime or moves_atime):
+                    self._in_doubt = set(stamps)
                 self.scan_seconds = time.thread_time() - start
                 self._touched = differing(self._pristine, stamps)
-                if missing := self._touched - stamps.keys():
+                if missing := {name for name in self._touched if name not in stamps}:
                     # A cleaner that has yet to reach the marker is still removing files.
                     if stamps.keys() - scan(self.path).keys():
                         raise DamagedTree(f"Something outside the launch is removing files from {self.path}.")
@@ -88,29 +91,26 @@ class Tree:
         return self._final
 
     def touched(self) -> set[str]:
-        """Return the paths that may differ from the template's, once the tree is finished."""
-        stamps, (moves_ctime, moves_atime) = self.finish(), _effects_of_mmap(self.path.parent.parent)
-        if not (moves_ctime or self._compared):
-            files = (name for name in stamps.keys() - self._touched if stat.S_ISREG(stamps[name][0]))
-            self._touched |= {name for name in files if self._differs_unstamped(name, moves_atime)}
-            self._compared = True
-        return self._touched
+        """Return the paths that may differ from the template's.
 
-    def _differs_unstamped(self, name: str, trust_atime: bool) -> bool:
-        """Compare a file with the template's, unless its access time shows that nothing mapped it."""
-        status = os.lstat(path := f"{self.path}/{name}")
-        if trust_atime and status.st_atime_ns <= status.st_ctime_ns:
-            return False
-        if not ((file := File.at(self.path, name, self._pristine)) and file.same_as(self.original(name))):
-            return True
-        # The kernel records the next access only while the last one is no later than the last change.
-        os.utime(path, ns=(status.st_ctime_ns, status.st_mtime_ns))
-        self._pristine[name] = stamp(os.lstat(path))
-        return False
+        Where an edit through mmap would leave no stamp, each file that one could have reached is compared.
+        """
+        stamps = self.finish()
+        for name in self._in_doubt - self._touched:
+            if stat.S_ISREG(stamps[name][0]) and (file := File.at(self.path, name, stamps)):
+                if file.same_as(self.original(name)):
+                    # The kernel records an access only while the last one is no later than the last change.
+                    path = f"{self.path}/{name}"
+                    os.utime(path, ns=(stamps[name][2], os.lstat(path).st_mtime_ns))
+                    self._pristine[name] = stamp(os.lstat(path))
+                else:
+                    self._touched.add(name)
+        self._in_doubt = set()
+        return self._touched
 
     def reset(self) -> None:
         touched, final = self.touched(), self.finish()
-        stamped, self._final, self._compared = touched or self._compared, None, False
+        self._final = None
         for name in sorted(touched & final.keys(), reverse=True):
             if not (_is_folder(final, name) and _is_folder(self._pristine, name)):
                 remove(self.path / name)
@@ -122,7 +122,7 @@ class Tree:
             else:
                 self._restore(name)
             self._pristine[name] = stamp(path.lstat())
-        if stamped:
+        if touched or not _effects_of_mmap(self.path.parent.parent)[0]:
             _let_clock_tick(self.path.parent)
 
     def original(self, name: str) -> File | None:
