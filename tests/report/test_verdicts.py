@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from tests.report.made import Written, cell, noisy, row
 from trysquare.archive.records import Usage
 from trysquare.errors import Refusal
-from trysquare.report import figures
+from trysquare.report import numbers
 
 CLEAR = [*cell("base", 1, 10), *cell("rule", 10, 10, tokens=2000)]
 
@@ -101,7 +101,7 @@ def test_close_medians_get_enough_digits_to_differ(tmp_path, low, high, texts):
     ],
 )
 def test_a_gap_that_is_not_nothing_never_reads_as_nothing(value, kind, text):
-    assert figures.difference(value, kind) == text
+    assert numbers.difference(value, kind) == text
 
 
 def test_an_incomplete_matrix_gets_scores_costs_and_what_is_missing_but_no_gaps(tmp_path):

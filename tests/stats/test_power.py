@@ -5,13 +5,13 @@ import pytest
 
 from tests.report.made import cell, row
 from trysquare.spec.model import Verdict
-from trysquare.stats import batch
+from trysquare.stats import power_simulated
 from trysquare.stats.baseline import Baseline, Design, estimate
 from trysquare.stats.boundaries import boundaries
+from trysquare.stats.detectable_effect import is_hopeless, smallest_gap
 from trysquare.stats.looks import decide
 from trysquare.stats.power import power
-from trysquare.stats.rates import fates
-from trysquare.stats.reach import is_hopeless, smallest_gap
+from trysquare.stats.power_exact import fates
 from trysquare.stats.rule import compare, compare_tasks
 
 LOOKS = (5, 10, 15, 20, 30, 40)
@@ -101,7 +101,7 @@ def test_every_pair_of_scores_has_the_fate_that_the_rule_gives_it(runs):
 def test_the_rule_in_bulk_decides_as_the_rule_does_on_medians(runs):
     reference, own = np.random.default_rng(1).normal([[[0]], [[3 / runs**0.5]]], 1, (2, 100, runs))
     look = boundaries(LOOKS if runs > 5 else (5,))[runs]
-    established, futile = batch.medians(reference, own, look, 1)
+    established, futile = power_simulated.medians(reference, own, look, 1)
     whys = [
         decide(compare(*pair, "median", 4000, 1, look.level), look)
         for pair in zip(reference, own, strict=True)
@@ -113,7 +113,7 @@ def test_the_rule_in_bulk_decides_as_the_rule_does_on_medians(runs):
 @pytest.mark.parametrize("tasks", [6, 11, 24, 120])
 def test_the_rule_in_bulk_decides_as_the_rule_does_on_tasks(tasks):
     gaps = np.random.default_rng(1).normal(4 / tasks**0.5, 1.5, (100, tasks)).round()
-    established = batch.tasks(gaps, 1)
+    established = power_simulated.tasks(gaps, 1)
     assert 5 < established.sum() < 95
     assert np.mean(established == [compare_tasks(own, 2000, 1).established for own in gaps]) >= 0.95
 

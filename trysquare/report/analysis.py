@@ -91,11 +91,11 @@ class Analysis:
         return by_cell
 
     @cached_property
-    def scores(self) -> list[levels.Score]:
+    def scores(self) -> list[levels.CellScore]:
         return levels.scores(self.sample)
 
     @cached_property
-    def task_scores(self) -> list[levels.Score]:
+    def task_scores(self) -> list[levels.CellScore]:
         return levels.task_scores(self.sample)
 
     @cached_property

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from trysquare.archive.records import total
-from trysquare.report import figures, stops
+from trysquare.report import numbers, stops
 from trysquare.report.analysis import Analysis
 from trysquare.report.finding import per_cell
 from trysquare.report.text import counted, listed, quoted
@@ -97,7 +97,7 @@ def _endings(analysis: Analysis) -> Iterator[str]:
         if cut := Counter(row.cell for row in measures.rows if row.ending == ending and row.state == "valid"):
             yield f"{counted(cut.total(), 'run')} cut short by {words} and scored as left: {per_cell(cut)}."
     if failed := Counter(attempt.run.cell for attempt in measures.failed_attempts):
-        spend = figures.spend(total(attempt.usage for attempt in measures.failed_attempts))
+        spend = numbers.spend(total(attempt.usage for attempt in measures.failed_attempts))
         yield (
             f"{counted(failed.total(), 'attempt')} gave no result ({per_cell(failed)}). "
             f"Their spend is in no median: {spend}."
@@ -126,7 +126,7 @@ def _archive(analysis: Analysis) -> Iterator[str]:
             yield f"The version of {agent} changed within the matrix: {seen}."
     for field in ("concurrency", "timeout"):
         if len(values := sorted({getattr(used, field) for used in conditions})) > 1:
-            yield f"The runs did not all have the same {field}: {listed(map(figures.number, values))}."
+            yield f"The runs did not all have the same {field}: {listed(map(numbers.number, values))}."
     if cells := listed(map(quoted, analysis.changed), 12):
         yield f"CHANGED since it was measured: {cells}. The figures are those of the earlier set-up."
     if cells := listed(map(quoted, measures.stale), 12):

@@ -9,8 +9,8 @@ import msgspec
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Configuration, Row
 from trysquare.errors import Refusal
-from trysquare.report import figures, stamp
-from trysquare.report.tables import Table
+from trysquare.report import numbers, stamp
+from trysquare.report.tables import TextTable
 from trysquare.report.text import counted, listed, plain, quoted
 from trysquare.spec.model import Verdict
 from trysquare.stats import levels
@@ -67,7 +67,7 @@ def _require_one_etalon(a: Side, b: Side, tasks: list[str]) -> None:
             )
 
 
-def _scores(*sides: list[Row]) -> Table:
+def _scores(*sides: list[Row]) -> TextTable:
     found = [
         {(score.cell, score.metric): score for score in levels.scores(Sample(rows, Verdict("", "")))}
         for rows in sides
@@ -76,9 +76,9 @@ def _scores(*sides: list[Row]) -> Table:
     rows = []
     for key in sorted(found[0] | found[1], key=lambda key: cells.index(key[0])):
         pair = [side.get(key) for side in found]
-        places = figures.decimals(score.value for score in pair if score)
-        rows.append([*key, *(figures.score_text(score, places) for score in pair)])
-    return Table(["cell", "metric", "A", "B"], rows, 2)
+        places = numbers.decimals(score.value for score in pair if score)
+        rows.append([*key, *(numbers.score_text(score, places) for score in pair)])
+    return TextTable(["cell", "metric", "A", "B"], rows, 2)
 
 
 def _extent(a: Side, b: Side) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from trysquare.archive.records import Measures
-from trysquare.report import figures
+from trysquare.report import numbers
 from trysquare.report.analysis import Analysis
 from trysquare.report.text import counted, listed, quoted
 from trysquare.stats.boundaries import FEWEST_RUNS, FEWEST_TASKS
@@ -56,17 +56,17 @@ def direction(analysis: Analysis, gap: Gap) -> str:
 
 def evidence(analysis: Analysis, gap: Gap) -> str:
     """The figures behind a gap on the criterion."""
-    size = figures.gap_text(gap)
+    size = numbers.gap_text(gap)
     if gap.low != gap.high:  # One with no width only says that the runs were all alike.
-        size += f", 95% interval {figures.interval_text(gap)}"
+        size += f", 95% interval {numbers.interval_text(gap)}"
     if gap.tasks:
         return f"{size}, over {counted(gap.tasks, 'task')}"
     measure = analysis.sample.metrics[analysis.verdict.criterion]
     sides = [
         score(analysis.behind(gap).kept, cell, measure) for cell in (gap.cell, analysis.verdict.reference)
     ]
-    places = figures.decimals(side.value for side in sides if side)
-    return f"{' against '.join(figures.score_text(side, places) for side in sides)} ({size})"
+    places = numbers.decimals(side.value for side in sides if side)
+    return f"{' against '.join(numbers.score_text(side, places) for side in sides)} ({size})"
 
 
 def _is_up(gap: Gap) -> bool:
@@ -109,7 +109,7 @@ def _on_criterion(analysis: Analysis) -> list[str]:
 
 def _ruled_out(analysis: Analysis) -> list[str]:
     """With many cells, only the table says it."""
-    known = [(limit.gap.cell, text) for limit in analysis.limits if (text := figures.ruled_out(*limit))]
+    known = [(limit.gap.cell, text) for limit in analysis.limits if (text := numbers.ruled_out(*limit))]
     if len(known) > _SPELLED_OUT:
         return []
     return [f"For {quoted(cell)}, the runs rule out {text}." for cell, text in known]
@@ -142,6 +142,6 @@ def _on_the_rest(analysis: Analysis) -> list[str]:
 def _cells(analysis: Analysis, gaps: list[Gap]) -> str:
     def named(gap: Gap) -> str:
         unit = " s" if gap.measure == "duration" and gap.kind != "ratio" else ""
-        return f"{quoted(gap.cell)} ({figures.gap_text(gap, gap.measure in analysis.whole)}{unit})"
+        return f"{quoted(gap.cell)} ({numbers.gap_text(gap, gap.measure in analysis.whole)}{unit})"
 
     return listed(map(named, sorted(gaps, key=lambda gap: -abs(gap.gap - gap.null))), 3)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Measures
 from trysquare.errors import Refusal
-from trysquare.report import figures
+from trysquare.report import numbers
 from trysquare.report.analysis import Analysis, require_runs
 from trysquare.report.finding import direction, evidence, lacking
 from trysquare.report.text import quoted
@@ -53,7 +53,7 @@ def decide(experiment: Experiment, measures: Measures, archive: Archive, cell: s
         bound = f"at worst it is {_amount(abs(loss), gap.kind)} {'worse' if loss >= 0 else 'better'}"
     passed = loss < verdict.margin
     claim = f"is no more than {margin} worse" if passed else f"may be more than {margin} worse"
-    return Decision(passed, f"{name} {claim} {against}: the gap is {figures.gap_text(gap)}, and {bound}.")
+    return Decision(passed, f"{name} {claim} {against}: the gap is {numbers.gap_text(gap)}, and {bound}.")
 
 
 def _require_a_question(analysis: Analysis, cell: str) -> None:
@@ -85,4 +85,4 @@ def _require_a_question(analysis: Analysis, cell: str) -> None:
 
 
 def _amount(value: float, kind: str) -> str:
-    return f"{figures.number(100 * value)} pts" if kind == "rate" else figures.number(value)
+    return f"{numbers.number(100 * value)} pts" if kind == "rate" else numbers.number(value)

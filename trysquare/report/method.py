@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from trysquare.report import figures, stops
+from trysquare.report import numbers, stops
 from trysquare.report.analysis import Analysis
 from trysquare.report.text import counted, listed, quoted
 
@@ -40,7 +40,7 @@ def setup(analysis: Analysis) -> dict[str, str]:
     if experiment.overrides:
         facts["overrides"] = ", ".join(f"{name} = {value}" for name, value in experiment.overrides.items())
     if measures.judge_usage:
-        facts["judge spend"] = f"{figures.spend(measures.judge_usage)}; not part of any cell's cost"
+        facts["judge spend"] = f"{numbers.spend(measures.judge_usage)}; not part of any cell's cost"
     return facts
 
 

@@ -12,7 +12,7 @@ from trysquare.archive.files import write
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Event, Measures, Row
 from trysquare.archive.run_folder import RunFolder
-from trysquare.report import figures, stamp
+from trysquare.report import numbers, stamp
 from trysquare.report.templating import fill
 from trysquare.report.text import run_label, shortened
 from trysquare.spec.model import Digest
@@ -47,9 +47,9 @@ def _page(title: str, row: Row, archive: Archive) -> bytes:
     paid = entry if entry and entry.result else None
     facts = {"state": row.state, "ending": row.ending, "detail": row.detail, "attempts": row.attempts}
     if row.duration is not None:
-        facts["duration"] = f"{figures.number(row.duration)} s"
+        facts["duration"] = f"{numbers.number(row.duration)} s"
     if row.usage:
-        facts |= {"spend": figures.spend(row.usage), "turns": row.usage.turns, "retries": row.usage.retries}
+        facts |= {"spend": numbers.spend(row.usage), "turns": row.usage.turns, "retries": row.usage.retries}
     return fill(
         "run.html",
         title=title,
@@ -60,7 +60,7 @@ def _page(title: str, row: Row, archive: Archive) -> bytes:
             (name, "unjudged" if value is None else _shown(value), _shown(row.reasons.get(name, "")))
             for name, value in row.metrics.items()
         ],
-        failures=[(a, figures.spend(a.usage)) for a in entry.failures] if entry else [],
+        failures=[(a, numbers.spend(a.usage)) for a in entry.failures] if entry else [],
         diff=_diff(paid, archive) if paid else None,
         transcript=_transcript(paid, archive) if paid else None,
     )

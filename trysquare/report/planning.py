@@ -11,7 +11,7 @@ from trysquare.report.text import counted
 from trysquare.spec.model import Experiment
 from trysquare.stats.baseline import Baseline, Design, estimate
 from trysquare.stats.boundaries import FEWEST_RUNS, FEWEST_TASKS
-from trysquare.stats.reach import LIKELY, is_hopeless, smallest_gap
+from trysquare.stats.detectable_effect import LIKELY, is_hopeless, smallest_gap
 
 ASSUMED_RATE = 0.5
 

@@ -9,15 +9,15 @@ from typing import NamedTuple
 from trysquare.archive.folder import Archive
 from trysquare.errors import Refusal
 from trysquare.measuring import wording
-from trysquare.report import figures
+from trysquare.report import numbers
 from trysquare.report.planning import ASSUMED_RATE, Pilot, hopeless, is_a_rate, pilot
-from trysquare.report.tables import Table
+from trysquare.report.tables import TextTable
 from trysquare.report.text import counted, plain, quoted
 from trysquare.spec.model import Experiment
 from trysquare.stats.baseline import USUAL_LIKENESS, Baseline, Design
 from trysquare.stats.boundaries import FEWEST_TASKS
+from trysquare.stats.detectable_effect import is_hopeless
 from trysquare.stats.power import power
-from trysquare.stats.reach import is_hopeless
 
 MOST_REPETITIONS = 1000
 
@@ -57,13 +57,13 @@ def lines(experiment: Experiment, archive: Archive, given: Given) -> list[str]:
                 ["    a cell takes", *[""] * len(costs), *(f"{one.repetitions:.0f}" for one in found)]
             )
     kind = "median" if baseline.rate is None else "rate"
-    gaps = [figures.difference(effect, kind) for effect in effects]
+    gaps = [numbers.difference(effect, kind) for effect in effects]
     head = ["  repetitions", *(["tasks"] if own.tasks else []), "runs", *price_names, *gaps]
     verdict, unit = experiment.verdict, " in points" if kind == "rate" else ""
     caption = f"The chance to establish a gap to {quoted(verdict.reference)} on {verdict.criterion}"
     caption += f", by its true size{unit}"
     notes = _notes(experiment, baseline, bool(prices))
-    return [*map(plain, (experiment.title, caption, source)), "", *Table(head, rows).lines(), "", *notes]
+    return [*map(plain, (experiment.title, caption, source)), "", *TextTable(head, rows).lines(), "", *notes]
 
 
 def _pilot(experiment: Experiment, archive: Archive, given: Given) -> Pilot | None:
@@ -105,9 +105,9 @@ def _baseline(experiment: Experiment, known: Pilot | None, given: Given) -> tupl
     if baseline.rate is None:
         return (
             baseline,
-            f"Runs vary with a standard deviation of {figures.number(baseline.spread)} ({source})",
+            f"Runs vary with a standard deviation of {numbers.number(baseline.spread)} ({source})",
         )
-    return baseline, f"The reference is at {figures.number(100 * baseline.rate, whole=True)}% ({source})"
+    return baseline, f"The reference is at {numbers.number(100 * baseline.rate, whole=True)}% ({source})"
 
 
 def _effects(experiment: Experiment, baseline: Baseline, asked: Sequence[float]) -> list[float]:

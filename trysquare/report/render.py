@@ -7,7 +7,7 @@ import msgspec
 from trysquare.archive.files import write
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import FORMAT, Measures
-from trysquare.report import method, pictures, stamp, stops, tables, why
+from trysquare.report import charts, failure_reasons, method, stamp, stops, tables
 from trysquare.report.analysis import Analysis
 from trysquare.report.caveats import caveats
 from trysquare.report.finding import finding
@@ -48,18 +48,18 @@ def render(
         "caveats": weaknesses,
         "tables": built,
         "legends": method.legends(analysis),
-        "reasons": why.reasons(analysis, links),
+        "reasons": failure_reasons.reasons(analysis, links),
         "setup": setup,
         "descriptions": {name: c.description for name, c in experiment.cells.items() if c.description},
     }
     drawn = {
-        "forests": pictures.forests(analysis, analysis.gaps),
-        "factor_forests": pictures.forests(analysis, analysis.factors),
-        "strips": pictures.strips(analysis),
+        "forests": charts.forests(analysis, analysis.gaps),
+        "factor_forests": charts.forests(analysis, analysis.factors),
+        "strips": charts.strips(analysis),
         "scatter": scatter(analysis),
-        "tally": why.tally,
-        "bars": pictures.task_grid(analysis),
-        "pages": why.runs(analysis, links) if pages else {},
+        "tally": failure_reasons.tally,
+        "bars": charts.task_grid(analysis),
+        "pages": failure_reasons.runs(analysis, links) if pages else {},
     }
     record = {
         "format": FORMAT,
@@ -95,7 +95,7 @@ def _links(measures: Measures, archive: Archive, pages: bool) -> list[str | None
     return [link(entry.patch, archive.folder) if entry and entry.result else None for entry in entries]
 
 
-def _terminal_tables(analysis: Analysis, built: dict[str, tables.Table]) -> list[str]:
+def _terminal_tables(analysis: Analysis, built: dict[str, tables.TextTable]) -> list[str]:
     if built["gaps"]:
         caption = f"Gaps to {quoted(analysis.verdict.reference)} (* established, o inconclusive)"
         stopped = [*built["looks"].lines(), ""] if built["looks"] else []

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from trysquare.report.analysis import Analysis
-from trysquare.report.tables import Table
+from trysquare.report.tables import TextTable
 from trysquare.report.text import listed, quoted
 from trysquare.stats.boundaries import boundaries
 
 _WHY = {"established": "its gap was established", "futile": "a gap was unlikely to be established"}
 
 
-def table(analysis: Analysis) -> Table:
+def table(analysis: Analysis) -> TextTable:
     compared = {gap.cell: gap.repetitions for gap in analysis.gaps}
     rows = [
         [cell, _why(analysis, cell), str(analysis.sample.valid.size(cell)), str(compared.get(cell, ""))]
         for cell in (analysis.sample.cells if analysis.experiment.looks else ())
     ]
-    return Table(["cell", "why it stopped", "runs", "compared on"], rows, 2)
+    return TextTable(["cell", "why it stopped", "runs", "compared on"], rows, 2)
 
 
 def legend(analysis: Analysis) -> str:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from trysquare.archive.records import Attempt, total
-from trysquare.report import figures
+from trysquare.report import numbers
 from trysquare.report.analysis import Analysis
 from trysquare.report.text import plain, width
 from trysquare.stats.gaps import Gap
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     head: list[str]
     rows: list[list[str]]
     labels: int = 1
@@ -32,24 +32,24 @@ class Table(NamedTuple):
         return ["  ".join(padded(text, column) for column, text in enumerate(row)).rstrip() for row in rows]
 
 
-def scores(analysis: Analysis) -> Table:
+def scores(analysis: Analysis) -> TextTable:
     found = {(score.cell, score.metric): score for score in analysis.scores}
     names = [measure.name for measure in analysis.sample.metrics.values()]
-    places = {name: figures.decimals(s.value for s in analysis.scores if s.metric == name) for name in names}
+    places = {name: numbers.decimals(s.value for s in analysis.scores if s.metric == name) for name in names}
 
     def entry(cell: str, name: str) -> str:
         score = found.get((cell, name))
         count = f" (n={score.n})" if score and score.passed is None else ""
-        return figures.score_text(score, places[name]) + count
+        return numbers.score_text(score, places[name]) + count
 
     rows = [[cell, *(entry(cell, name) for name in names)] for cell in analysis.sample.cells]
-    return Table(["cell", *names], rows if names else [])
+    return TextTable(["cell", *names], rows if names else [])
 
 
-def costs(analysis: Analysis) -> Table:
+def costs(analysis: Analysis) -> TextTable:
     found = {(cost.cell, cost.measure): cost for cost in analysis.costs}
     places = {
-        measure.name: figures.decimals(medians, measure.whole)
+        measure.name: numbers.decimals(medians, measure.whole)
         for measure in analysis.sample.costs
         if (medians := [cost.median for cost in analysis.costs if cost.measure == measure.name])
     }
@@ -58,7 +58,7 @@ def costs(analysis: Analysis) -> Table:
         if not (cost := found.get((cell, name))):
             return "n/a"
         median, low, high = (
-            figures.fixed(value, places[name]) for value in (cost.median, cost.low, cost.high)
+            numbers.fixed(value, places[name]) for value in (cost.median, cost.low, cost.high)
         )
         count = f" (n={cost.n})" if cost.n != analysis.sample.kept.size(cell) else ""
         return f"{median} ({low} to {high}){count}"
@@ -67,56 +67,56 @@ def costs(analysis: Analysis) -> Table:
         [cell, str(analysis.sample.kept.size(cell)), *(entry(cell, name) for name in places)]
         for cell in analysis.sample.cells
     ]
-    return Table(["cell", "n", *places], rows)
+    return TextTable(["cell", "n", *places], rows)
 
 
-def gaps(analysis: Analysis) -> Table:
+def gaps(analysis: Analysis) -> TextTable:
     cells = [(cell,) for cell in analysis.others] if analysis.gaps else []
     return _gap_table(analysis, ["cell"], analysis.gaps, cells)
 
 
-def task_gaps(analysis: Analysis) -> Table:
+def task_gaps(analysis: Analysis) -> TextTable:
     return _gap_table(analysis, ["task", "cell"], analysis.task_gaps)
 
 
-def factors(analysis: Analysis) -> Table:
+def factors(analysis: Analysis) -> TextTable:
     return _gap_table(analysis, ["axis", "value"], analysis.factors)
 
 
-def intervals(analysis: Analysis) -> Table:
+def intervals(analysis: Analysis) -> TextTable:
     rows = [
         [
             gap.cell,
             gap.measure,
             marked(analysis, gap),
-            figures.interval_text(gap, gap.measure in analysis.whole),
-            figures.chance(gap.p),
+            numbers.interval_text(gap, gap.measure in analysis.whole),
+            numbers.chance(gap.p),
         ]
         for gap in analysis.gaps
     ]
-    return Table(["cell", "measure", "gap", "95% interval", "p"], rows, 2)
+    return TextTable(["cell", "measure", "gap", "95% interval", "p"], rows, 2)
 
 
-def limits(analysis: Analysis) -> Table:
+def limits(analysis: Analysis) -> TextTable:
     rows = [
-        [limit.gap.cell, figures.ruled_out(*limit) or "nothing yet", marked(analysis, limit.gap)]
+        [limit.gap.cell, numbers.ruled_out(*limit) or "nothing yet", marked(analysis, limit.gap)]
         for limit in analysis.limits
     ]
-    return Table(["cell", "ruled out", "gap seen"], rows, 2)
+    return TextTable(["cell", "ruled out", "gap seen"], rows, 2)
 
 
-def tasks(analysis: Analysis) -> Table:
+def tasks(analysis: Analysis) -> TextTable:
     found = {(score.task, score.cell): score for score in analysis.task_scores}
-    places = figures.decimals(score.value for score in analysis.task_scores)
+    places = numbers.decimals(score.value for score in analysis.task_scores)
     cells = analysis.sample.cells
     rows = [
-        [task, *(figures.score_text(found.get((task, cell)), places) for cell in cells)]
+        [task, *(numbers.score_text(found.get((task, cell)), places) for cell in cells)]
         for task in analysis.sample.tasks
     ]
-    return Table(["task", *cells], rows if found else [])
+    return TextTable(["task", *cells], rows if found else [])
 
 
-def endings(analysis: Analysis) -> Table:
+def endings(analysis: Analysis) -> TextTable:
     counts = {
         cell: Counter(row.ending or ("missing" if row.state == "missing" else "not recorded") for row in rows)
         for cell, rows in analysis.rows.items()
@@ -128,7 +128,7 @@ def endings(analysis: Analysis) -> Table:
 
     def failures(attempts: list[Attempt]) -> list[str]:
         kinds = ", ".join(f"{n} {ending}" for ending, n in Counter(a.ending for a in attempts).most_common())
-        return [kinds, figures.spend(total(a.usage for a in attempts))] if attempts else ["0", ""]
+        return [kinds, numbers.spend(total(a.usage for a in attempts))] if attempts else ["0", ""]
 
     rows = [
         [
@@ -140,11 +140,11 @@ def endings(analysis: Analysis) -> Table:
         for cell, runs in analysis.rows.items()
     ]
     extra = ["failed attempts", "their spend"] if analysis.measures.failed_attempts else []
-    return Table(["cell", *names, "retries", *extra], rows)
+    return TextTable(["cell", *names, "retries", *extra], rows)
 
 
 def marked(analysis: Analysis, gap: Gap) -> str:
-    return f"{figures.gap_text(gap, gap.measure in analysis.whole)} {figures.mark(gap)}"
+    return f"{numbers.gap_text(gap, gap.measure in analysis.whole)} {numbers.mark(gap)}"
 
 
 def labels(gap: Gap) -> tuple[str, ...]:
@@ -153,7 +153,7 @@ def labels(gap: Gap) -> tuple[str, ...]:
 
 def _gap_table(
     analysis: Analysis, head: list[str], found: list[Gap], lines: Sequence[tuple[str, ...]] = ()
-) -> Table:
+) -> TextTable:
     entries = {(labels(gap), gap.measure): marked(analysis, gap) for gap in found}
     present = {gap.measure for gap in found}
     names = [m.name for m in (*analysis.sample.costs, *analysis.sample.outcomes) if m.name in present]
@@ -161,4 +161,4 @@ def _gap_table(
         [*line, *(entries.get((line, name), "n/a") for name in names)]
         for line in lines or dict.fromkeys(map(labels, found))
     ]
-    return Table([*head, *names], rows, len(head))
+    return TextTable([*head, *names], rows, len(head))

@@ -7,7 +7,7 @@ from trysquare.stats.resample import bounds, point, resample
 from trysquare.stats.sample import Measure, Population, Sample
 
 
-class Score(Struct, frozen=True, omit_defaults=True):
+class CellScore(Struct, frozen=True, omit_defaults=True):
     cell: str
     metric: str
     n: int
@@ -26,21 +26,21 @@ class Cost(Struct, frozen=True):
     high: float
 
 
-def score(runs: Population, cell: str, measure: Measure) -> Score | None:
+def score(runs: Population, cell: str, measure: Measure) -> CellScore | None:
     values = runs.values(cell, measure)
     if not len(values):
         return None
     passed = int(values.sum()) if measure.kind == "rate" else None
-    return Score(cell, measure.name, len(values), point(values, measure.statistic), passed)
+    return CellScore(cell, measure.name, len(values), point(values, measure.statistic), passed)
 
 
-def scores(sample: Sample) -> list[Score]:
+def scores(sample: Sample) -> list[CellScore]:
     """Before the validity filter. In a suite, totals over the tasks."""
     found = (score(sample.valid, cell, m) for cell in sample.cells for m in sample.metrics.values())
     return list(filter(None, found))
 
 
-def task_scores(sample: Sample) -> list[Score]:
+def task_scores(sample: Sample) -> list[CellScore]:
     """The criterion on each task, over the runs that the gaps come from."""
     if not (sample.tasks and (measure := sample.criterion)):
         return []
@@ -48,7 +48,7 @@ def task_scores(sample: Sample) -> list[Score]:
     groups = runs[measure.name].astype(float).groupby([runs["task"], runs["cell"]], sort=False)
     table = groups.agg(["count", measure.statistic, "sum"]).reset_index()
     return [
-        Score(cell, measure.name, n, value, int(total) if measure.kind == "rate" else None, task)
+        CellScore(cell, measure.name, n, value, int(total) if measure.kind == "rate" else None, task)
         for task, cell, n, value, total in table.itertuples(index=False)
     ]
 

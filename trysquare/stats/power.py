@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trysquare.stats import batch
+from trysquare.stats import power_simulated
 from trysquare.stats.baseline import Baseline, Design
 from trysquare.stats.boundaries import Look, boundaries
-from trysquare.stats.rates import binomial, fates
+from trysquare.stats.power_exact import binomial, fates
 from trysquare.stats.resample import Values
 
 TRIALS = 4000
@@ -60,7 +60,7 @@ def _of_numbers(stages: list[tuple[Look, int]], effect: float) -> Power:
     found = repetitions = paid = 0
     for look, runs in stages:
         repetitions += len(cell) * (look.repetitions - paid)
-        established, futile = batch.medians(reference[:, :runs], cell[:, :runs], look, _SEED)
+        established, futile = power_simulated.medians(reference[:, :runs], cell[:, :runs], look, _SEED)
         found += int(established.sum())
         going_on = ~(established | futile)
         reference, cell, paid = reference[going_on], cell[going_on], look.repetitions
@@ -74,7 +74,7 @@ def _of_suite(tasks: int, runs: int, baseline: Baseline, effect: float) -> float
     else:
         pool = _gaps_of_scores(runs, min(1 - 1e-9, max(1e-9, baseline.rate)), baseline.likeness, effect)
     picks = np.random.default_rng(_SEED).integers(len(pool), size=(TRIALS, tasks), dtype=np.int32)
-    return float(batch.tasks(pool[picks], _SEED).mean())
+    return float(power_simulated.tasks(pool[picks], _SEED).mean())
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from trysquare.report import figures, tables
+from trysquare.report import numbers, tables
 from trysquare.report.analysis import COST_NAMES, Analysis
 from trysquare.report.scale import Scale
 from trysquare.stats.gaps import Gap
@@ -49,7 +49,7 @@ def forests(analysis: Analysis, gaps: list[Gap]) -> list[Forest]:
                 gap,
                 *(scale(gap.gap), scale(gap.low), scale(gap.high)),
                 tables.marked(analysis, gap),
-                f"{figures.interval_text(gap, measure.whole)}, p {figures.chance(gap.p)}",
+                f"{numbers.interval_text(gap, measure.whole)}, p {numbers.chance(gap.p)}",
             )
             for gap in own
         ]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from trysquare.archive.records import Usage
 from trysquare.stats.gaps import Gap
-from trysquare.stats.levels import Score
+from trysquare.stats.levels import CellScore
 
 
 def fixed(value: float, places: int, sign: str = "") -> str:
@@ -32,7 +32,7 @@ def number(value: float, whole: bool = False, sign: str = "") -> str:
     return fixed(value, decimals([value], whole), sign)
 
 
-def score_text(score: Score | None, places: int | None = None) -> str:
+def score_text(score: CellScore | None, places: int | None = None) -> str:
     if not score:
         return "n/a"
     if score.passed is not None:
