@@ -1,8 +1,7 @@
 """Planned looks against a fixed design of 40 repetitions: `uv run python benchmarks/looks.py [TRIALS]`.
 
-Seeded, simulated runs go through the code that decides at a look, with the default 10,000 draws. A rate's
-decisions are kept by pair of scores, with many orders of the runs where the order can matter.
-Exits 1 when a target is missed.
+Seeded, simulated runs go through the code that decides at a look.
+It exits 1 when a target is missed.
 """
 
 import sys
@@ -10,53 +9,40 @@ from functools import cache
 
 import numpy as np
 
-from trysquare.spec.model import Verdict
-from trysquare.stats.boundaries import boundaries
+from trysquare.stats.boundaries import Standard
 from trysquare.stats.looks import decide
-from trysquare.stats.rule import compare
+from trysquare.stats.means import Sides, weigh
 
 LOOKS, FIXED = (5, 10, 15, 20, 30, 40), (40,)
-VERDICT = Verdict("", "")
-ORDERS = 24
 RATES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
 
 
-def weigh(reference, cell, statistic, look):
-    return compare(reference, cell, statistic, VERDICT.draws, VERDICT.seed, look.level)
+def ask(reference, cell, look, binary=False):
+    return decide(weigh([Sides(reference, cell, binary=binary)], look.level), look) or ""
 
 
 @cache
-def ask_on_scores(look, reference, cell):
-    """The decision for each of ORDERS shuffles, which change the draws and so a p close to a boundary."""
-    chance = np.random.default_rng([reference, cell])
-
-    def once():
-        sides = (1.0 * (chance.permutation(look.repetitions) < score) for score in (reference, cell))
-        return weigh(*sides, "mean", look)
-
-    first = once()
-    close = any(abs(first.p - edge) < 0.08 * edge**0.5 for edge in (look.level, look.futile) if edge < 1)
-    return [decide(once() if close else first, look) or "" for _ in range(ORDERS)]
+def ask_on_scores(look, *scores):
+    return ask(*(1.0 * (np.arange(look.repetitions) < score) for score in scores), look, binary=True)
 
 
-def follow(reference, cell, looks):
-    """For each trial, one to a row: whether the cell ends with a star, and after how many runs."""
-    stars, ends = np.zeros(len(cell), bool), np.full(len(cell), looks[-1])
+def follow(reference, cell, looks, cells=2):
+    """Return, for the trial in each row, whether the cell ends with a claim, and after how many runs."""
+    claims, ends = np.zeros(len(cell), bool), np.full(len(cell), looks[-1])
     going_on = np.arange(len(cell))
-    for runs, look in boundaries(looks).items():
+    for runs in looks:
+        look = Standard(cells, looks, runs).boundary()
         sides = reference[going_on, :runs], cell[going_on, :runs]
         if cell.dtype == bool:
             tables, which = np.unique(sides[0].sum(axis=1) * 100 + sides[1].sum(axis=1), return_inverse=True)
-            whys = np.array([ask_on_scores(look, *divmod(int(table), 100)) for table in tables], ndmin=2)
-            whys = whys[which, going_on % ORDERS]
+            whys = np.array([ask_on_scores(look, *divmod(int(table), 100)) for table in tables])
+            whys = whys[which]
         else:
-            whys = np.array(
-                [decide(weigh(*pair, "median", look), look) or "" for pair in zip(*sides, strict=True)]
-            )
-        stars[going_on[whys == "established"]] = True
+            whys = np.array([ask(*pair, look) for pair in zip(*sides, strict=True)])
+        claims[going_on[whys == "established"]] = True
         ends[going_on[whys != ""]] = runs
         going_on = going_on[whys == ""]
-    return stars, ends
+    return claims, ends
 
 
 def passes(trials, *rates):
@@ -64,9 +50,9 @@ def passes(trials, *rates):
 
 
 def saving(trials, *rates):
-    """The first rate is the reference's, which runs while any cell does."""
+    """Return how many times fewer runs the looks take. The reference comes first, and runs the longest."""
     reference, *cells = passes(trials, *rates)
-    ends = np.array([follow(reference, cell, LOOKS)[1] for cell in cells])
+    ends = np.array([follow(reference, cell, LOOKS, len(rates))[1] for cell in cells])
     return 40 * len(rates) / (ends.sum(axis=0) + ends.max(axis=0)).mean()
 
 
@@ -83,7 +69,7 @@ def main(trials):
 
     noise = {rate: follow(*passes(trials, rate, rate), LOOKS)[0].mean() for rate in RATES}
     worst = max(noise, key=noise.get)
-    show("false stars, worst rate of 2% to 98%", f"{noise[worst]:.1%} at {worst:.0%}", noise[worst] <= 0.05)
+    show("false claims, worst rate of 2% to 98%", f"{noise[worst]:.1%} at {worst:.0%}", noise[worst] <= 0.05)
     times = saving(trials, 0.95, 0.9, 0.7, 0.2, 0.05, 0.05)
     show("fewer runs, 95% against 90, 70, 20, 5 and 5%", f"{times:.2f}x", times >= 2)
     for rate in (0.5, 0.7, 0.8, 0.95):
@@ -104,7 +90,7 @@ def main(trials):
     reference, cell = np.random.default_rng(1).standard_normal((2, trials // 25, 40))
     for name, shape in (("lognormal", np.exp), ("small counts", lambda values: np.exp(values + 1).round())):
         share = follow(shape(reference), shape(cell), LOOKS)[0].mean()
-        show(f"false stars, a number: {name}", f"{share:.1%}", share <= 0.05)
+        show(f"false claims, a number: {name}", f"{share:.1%}", share <= 0.05)
     for effect in (0.5, 0.75):
         fixed, looked = powers(reference, cell + effect)
         name = f"power, a normal number moved by {effect} deviations"

@@ -1,3 +1,5 @@
+import math
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -27,12 +29,19 @@ def matrices(draw):
 
 
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
-@given(matrices())
-def test_any_rows_give_a_report_whose_figures_are_all_numbers(tmp_path_factory, rows):
+@given(matrices(), st.sampled_from([None, "higher"]))
+def test_any_rows_give_a_report_whose_figures_are_all_numbers(tmp_path_factory, rows, better):
     axes = {"one": ("a", "b"), "two": ("x", "y")}
-    written = Written(tmp_path_factory.mktemp("any"), rows, axes=axes, validity=("ok",), draws=100)
-    for gap in (gap for table in ("gaps", "factors", "task_gaps") for gap in written.json[table]):
-        assert gap["low"] <= gap["high"]
+    written = Written(
+        tmp_path_factory.mktemp("any"), rows, axes=axes, validity=("ok",), better=better, draws=100
+    )
+    for gap in (gap for table in ("means", "gaps", "factors", "task_gaps") for gap in written.json[table]):
+        low, high = (
+            end if end is not None else way * math.inf for end, way in ((gap["low"], -1), (gap["high"], 1))
+        )
+        assert low <= high
         assert 0 <= gap["p"] <= 1
-        assert not (gap["established"] and gap["low"] <= (gap["kind"] == "ratio") <= gap["high"])
+        holds_null = low <= (gap["kind"] == "ratio") <= high
+        assert not (gap["established"] and holds_null)
+        assert gap["established"] or holds_null or gap not in written.json["means"]
     assert not any(word in written.md + written.html for word in ("nan", "inf%", " inf ", "None"))

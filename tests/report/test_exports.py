@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from datetime import UTC, datetime
 from xml.etree import ElementTree
 
 import pytest
@@ -25,6 +26,12 @@ def test_csv_has_a_line_for_each_run_and_leaves_unknown_values_empty():
     picked = ("cell", "in", "cost", "tests", "delta", "files")
     assert [first[name] for name in picked] == ["a, b", "1000", "", "True", "-1.5", '["x"]']
     assert [second[name] for name in picked] == ["c", "1000", "", "", "2", ""]
+
+
+def test_csv_gives_the_date_of_each_run_that_has_one():
+    rows = [replace(row("a"), started=datetime(2030, 1, 2, 3, tzinfo=UTC)), row("b")]
+    lines = csv.DictReader(io.StringIO(export("csv", rows)["runs.csv"]))
+    assert [line["started"] for line in lines] == ["2030-01-02T03:00:00+00:00", ""]
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+rule", "-x", "@SUM(A1)", "\t=1", "\r=1", " =1", "a;=1", "a\n=1"])

@@ -43,7 +43,7 @@ def test_a_margin_is_counted_in_the_worse_direction(better, answer):
     assert gate([*cell("base", 30, 40), *cell("new", 18, 40)], margin=0.1, better=better).passed is answer
 
 
-@pytest.mark.parametrize(("runs", "margin", "answer"), [(6, 8, True), (6, 7, False), (5, 1000, False)])
+@pytest.mark.parametrize(("runs", "margin", "answer"), [(6, 5, True), (6, 4, False), (5, 1000, False)])
 def test_a_margin_on_a_number_is_in_its_own_unit(runs, margin, answer):
     rows = [row(name, n, tests=start + n) for name, start in [("base", 20), ("new", 22)] for n in range(runs)]
     assert gate(rows, margin=margin, better="lower").passed is answer

@@ -90,7 +90,7 @@ def test_the_plan_names_a_gap_that_power_finds_likely_and_loads_no_numpy(lab):
     plan = lab("run", "--dry-run")
     assert "msgspec" in plan
     assert "numpy" not in plan
-    points = int(re.search(r"of the time: \+(\d+) or", plan)[1])
+    points = int(re.search(r"a gap of \+(\d+) or", plan)[1])
     assert 72 <= int(own_row(lab("power", "--effect", points / 100))[-1].rstrip("%")) <= 88
 
 
@@ -101,7 +101,7 @@ def test_the_plan_learns_from_a_pilot_and_survives_a_damaged_one(tmp_path):
     def line():
         return reach_line(Plan(made, Archive(tmp_path / "made_n20"), Wishes()))
 
-    assert "-37 pts (no rise is large enough) on a reference at 95%, from 9 archived runs" in line()
+    assert "With the reference at 95% (from 9 archived runs), a gap of -37 points" in line()
     (tmp_path / "made_n9" / "measures.json").write_text("[{")
     assert "(assumed)" in line()
 
@@ -109,6 +109,15 @@ def test_the_plan_learns_from_a_pilot_and_survives_a_damaged_one(tmp_path):
 def test_the_plan_says_when_nothing_can_be_established_unless_nothing_is_launched(tmp_path):
     rows = [*cell("base", 0, 3), *cell("new", 0, 3)]
     plan = Plan(experiment(rows), Archive(tmp_path / "made_n3"), Wishes())
-    assert "can establish nothing: a star takes at least 4 repetitions" in reach_line(plan)
+    assert "can establish nothing: with 2 cells, a claim takes at least 4 repetitions" in reach_line(plan)
     plan.pending = []
     assert reach_line(plan) == ""
+
+
+def test_the_plan_allows_for_the_number_of_cells_and_says_what_would_be_enough(tmp_path):
+    def line(cells, repetitions, tasks=(None,)):
+        rows = noisy(dict.fromkeys(map(str, range(cells)), 0), repetitions, tasks)
+        return reach_line(Plan(experiment(rows), Archive(tmp_path / "made"), Wishes()))
+
+    assert "would probably be missed with 6 runs a side. 12 would find one of +" in line(2, 6)
+    assert "with 6 cells, a claim takes at least 8 tasks, and the suite has 7." in line(6, 3, "abcdefg")

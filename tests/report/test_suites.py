@@ -36,8 +36,8 @@ def test_each_task_weighs_the_same_whatever_its_number_of_runs(tmp_path):
     assert Written(tmp_path, rows).gap("rule")["gap"] == 0.5
 
 
-def test_costs_are_ratios_so_that_a_long_task_does_not_outweigh_the_others(tmp_path):
-    sizes = {"a": (100, 400), "b": (10**6, 10**6)}
+def test_costs_are_ratios_of_means_so_a_long_task_weighs_as_it_does_on_the_bill(tmp_path):
+    sizes = {"a": (100, 10), "b": (900, 1990)}
     rows = [
         r
         for task, pair in sizes.items()
@@ -52,10 +52,10 @@ def test_costs_are_ratios_so_that_a_long_task_does_not_outweigh_the_others(tmp_p
     assert "| rule | \u00d72.00 o |" in written.md
 
 
-def test_a_cost_of_zero_on_some_task_is_compared_by_difference(tmp_path):
-    rows = [*cell("base", 1, 2, "a", duration=0.0), *cell("rule", 1, 2, "a", duration=4.0), *suite([(1, 1)])]
+def test_a_cost_whose_mean_is_zero_is_compared_by_difference(tmp_path):
+    rows = [*cell("base", 1, 2, "a", duration=0.0), *cell("rule", 1, 2, "a", duration=4.0)]
     gap = Written(tmp_path, rows).gap("rule", "duration")
-    assert (gap["kind"], gap["gap"], gap["tasks"]) == ("median", 2, 2)
+    assert (gap["kind"], gap["gap"], gap["tasks"]) == ("mean", 4, 1)
 
 
 def test_with_too_few_tasks_the_report_says_so_and_gives_each_ones_gaps(tmp_path):
@@ -86,3 +86,21 @@ def test_a_cell_that_delivers_less_on_every_task_gets_no_star(tmp_path):
         r.metrics["delivered"] = r.cell == "base" or r.repetition < 5
     gap = Written(tmp_path, rows, validity=("delivered",)).gap("rule")
     assert (gap["withheld"], gap["established"]) == (True, False)
+
+
+def test_fewer_tasks_give_a_wider_interval(tmp_path):
+    few, many = (Written(tmp_path, suite([(1, 1)] * tasks, 1)).gap("rule")["high"] for tasks in (8, 50))
+    assert few > 0.3 > 0.1 > many > 0
+
+
+def test_a_factor_in_a_suite_averages_its_pairs_on_each_task(tmp_path):
+    cells = {"a / x": (0, 100), "a / y": (1, 300), "b / x": (1, 100), "b / y": (4, 700)}
+    rows = [
+        r
+        for task in "abcdefg"
+        for name, (n, used) in cells.items()
+        for r in cell(name, n, 4, task, tokens=used)
+    ]
+    written = Written(tmp_path, rows, axes={"one": ("a", "b"), "two": ("x", "y")})
+    effects = [written.gap("b", measure, "factors") for measure in ("tests", "in")]
+    assert [(gap["gap"], gap["established"]) for gap in effects] == [(0.5, True), (pytest.approx(2), True)]

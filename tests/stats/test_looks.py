@@ -1,5 +1,8 @@
+from datetime import UTC, datetime
+
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy import stats
 
 from tests.report.made import cell, experiment, row
@@ -26,14 +29,12 @@ def test_a_normal_score_crosses_the_boundaries_no_more_often_than_the_ceiling(lo
 
 
 @pytest.mark.parametrize("looks", PLANS)
-def test_equal_rates_get_a_star_at_most_one_time_in_twenty(looks):
-    design = Design(looks[-1], looks=looks)
-    assert max(power(design, Baseline(rate / 50), 0).chance for rate in range(1, 26)) <= 0.05
-
-
-def test_equal_rates_stay_under_the_ceiling_wherever_another_measure_stops_them():
-    stages = [(look._replace(futile=1.0), runs) for runs, look in boundaries(LOOKS).items()]
-    assert max(_of_rates(stages, rate / 50, rate / 50, 10_000).chance for rate in range(1, 26)) <= 0.06
+@pytest.mark.parametrize("cells", [2, 6])
+def test_equal_rates_get_a_claim_at_most_one_time_in_twenty_wherever_they_stop(looks, cells):
+    stages = [
+        (look._replace(futile=1.0), look.repetitions) for look in Design(looks[-1], 0, looks, cells).stages
+    ]
+    assert max(_of_rates(stages, rate / 50, rate / 50).chance for rate in range(1, 26)) <= 0.05 / (cells - 1)
 
 
 def test_looks_cost_at_most_five_points_of_power_between_rates_of_5_and_95_percent():
@@ -74,7 +75,7 @@ def test_a_cell_stops_when_its_gap_is_plain_or_plainly_out_of_reach(scores, look
     assert verdict([*cell("base", scores[0], look), *cell("new", scores[1], look)], look) == why
 
 
-def test_later_runs_and_other_cells_have_no_say():
+def test_later_runs_and_the_runs_of_other_cells_have_no_say():
     rows = [*cell("base", 5, 20), *cell("new", 0, 5), *cell("other", 3, 20)]
     rows += [row("new", n, tests=True) for n in range(5, 10)]
     assert verdict(rows, 5) == "established"
@@ -85,6 +86,18 @@ def test_a_star_that_is_withheld_does_not_stop_its_cell():
     rows = [*cell("base", 20, 20, ok=True), *(row("new", n, tests=False, ok=n < 10) for n in range(20))]
     assert verdict(rows, 20) == "established"
     assert verdict(rows, 20, validity=("ok",)) is None
+
+
+def test_more_cells_make_a_stop_harder_to_earn():
+    rows = [*cell("base", 5, 5), *cell("new", 0, 5)]
+    assert verdict(rows, 5) == "established"
+    assert verdict(rows + [r for name in "abcd" for r in cell(name, 5, 5)], 5) is None
+
+
+def test_a_gap_to_an_old_reference_does_not_stop_its_cell():
+    rows = [*cell("base", 0, 10), *cell("new", 10, 10)]
+    dated = [replace(r, started=datetime(2030, 1 + (r.cell == "new"), 1, tzinfo=UTC)) for r in rows]
+    assert (verdict(rows, 10), verdict(dated, 10)) == ("established", None)
 
 
 def test_a_cell_with_nothing_judged_goes_on():

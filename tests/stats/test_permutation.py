@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from trysquare.stats.permutation import rank_test, sign_test
+from trysquare.stats.permutation import mean_test, rank_test, sign_test
 
 
 def tail_of(null, observed, centre=0):
@@ -75,11 +75,16 @@ def test_with_several_pairs_runs_change_sides_only_within_their_pair(levels):
 )
 def test_the_sign_test_counts_every_flip(gaps):
     null = [np.dot(signs, gaps) for signs in itertools.product((-1, 1), repeat=len(gaps))]
-    assert sign_test(np.array(gaps), 100, 1) == pytest.approx(tail_of(null, sum(gaps)))
+    assert sign_test(np.array(gaps)) == pytest.approx(sum(tail_of(null, sum(gaps))))
 
 
-def test_many_tasks_get_seeded_flips_that_agree_with_the_exact_answer():
-    gaps = np.array([1.0] * 38 + [-1.0] * 22)
-    found = sign_test(gaps, 10_000, 7)
-    assert found == sign_test(gaps, 10_000, 7) != sign_test(gaps, 10_000, 8)
-    assert found.p == pytest.approx(stats.binomtest(38, 60).pvalue, abs=0.007)
+def test_the_sign_test_is_exact_for_many_tasks():
+    assert sign_test(np.repeat([1.0, -1.0], [130, 100])) == pytest.approx(stats.binomtest(130, 230).pvalue)
+
+
+@pytest.mark.parametrize("sizes", [(4, 4), (3, 8), (7, 5)])
+def test_the_test_of_means_counts_every_relabelling(sizes):
+    values = np.append(np.random.default_rng(sizes).integers(9, size=sum(sizes) - 2), [0, 8]).astype(float)
+    null = [sum(chosen) for chosen in itertools.combinations(values, sizes[1])]
+    expected = sum(tail_of(null, values[sizes[0] :].sum(), sizes[1] * values.mean()))
+    assert mean_test(values[: sizes[0]], values[sizes[0] :]) == pytest.approx(expected)

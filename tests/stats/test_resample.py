@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from trysquare.stats.resample import bounds, resample
-from trysquare.stats.rule import compare, compare_pairs, compare_tasks
+from trysquare.stats.rule import compare_pairs
 
 STATISTICS = {"median": statistics.median, "mean": lambda values: sum(values) / len(values)}
 
@@ -43,7 +43,7 @@ def test_the_bounds_are_those_of_a_plain_loop(statistic, sizes, draws, seed):
     samples = [[float(value()) for _ in range(size)] for size in sizes]
     gaps = [cell - reference for reference, cell in plain_loop(samples, statistic, draws, seed)]
 
-    found = compare(*map(np.array, samples), statistic, draws, seed)
+    found = compare_pairs([tuple(map(np.array, samples))], statistic, draws, seed)
 
     assert (found.low, found.high) == ends(gaps)
     assert found.p >= min(1, 2 * min(sum(g <= 0 for g in gaps), sum(g >= 0 for g in gaps)) / draws)
@@ -55,12 +55,6 @@ def test_one_sample_alone_starts_a_fresh_stream():
     assert bounds(drawn) == ends([median for [median] in plain_loop([values], "median", 500, 9)])
 
 
-def test_a_suite_resamples_its_tasks():
-    gaps = [0.2, -0.4, 1.0, 0.0, 0.6, 0.2, 0.8]
-    found = compare_tasks(np.array(gaps), 1000, 4)
-    assert (found.low, found.high) == pytest.approx(ends([m for [m] in plain_loop([gaps], "mean", 1000, 4)]))
-
-
 def test_several_pairs_are_each_resampled_within_their_own_cells():
     a, b, c, d = [1.0, 4.0, 2.0], [5.0, 3.0, 9.0, 7.0], [100.0, 130.0], [120.0, 160.0, 110.0]
     gaps = [(x[1] - x[0] + x[3] - x[2]) / 2 for x in plain_loop([a, b, c, d], "median", 800, 2)]
@@ -69,5 +63,5 @@ def test_several_pairs_are_each_resampled_within_their_own_cells():
 
 
 def test_rounding_noise_is_not_a_gap():
-    found = compare(np.full(10, 0.3), np.full(10, 0.1 + 0.2), "median", 200, 1)
+    found = compare_pairs([(np.full(10, 0.3), np.full(10, 0.1 + 0.2))], "median", 200, 1)
     assert found == (0, 0, 0, 1, False)

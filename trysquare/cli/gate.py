@@ -19,9 +19,10 @@ def command(
 ) -> None:
     """Pass or fail one cell, for CI.
 
-    Exits 0 when the cell is established better than the reference on the criterion, or with
-    [verdict] margin, no worse than that. Exits 3 when it is not, and 1 when the matrix is
-    incomplete or out of date. It launches nothing and writes nothing.
+    Exits 0 when the finding claims that the cell is better than the reference on the criterion,
+    or with [verdict] margin, when it is shown to be no worse than that. Exits 3 when it is not, or
+    when the reference ran on other days or versions. Exits 1 when the matrix is incomplete or out
+    of date. It launches nothing and writes nothing.
 
     \b
     Example:

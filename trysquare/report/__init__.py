@@ -1,4 +1,4 @@
-"""The synthesis. Importing this is cheap: pandas, numpy and jinja2 load only when one is written."""
+"""The report on a matrix. Importing this is cheap: pandas, numpy and jinja2 load only when one is written."""
 
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Measures
@@ -16,7 +16,7 @@ def write(
     reference: str | None = None,
     pages: bool = False,
 ) -> None:
-    """`reference` writes a report against that cell beside the main one; `pages` adds a page per run."""
+    """Write the report, or with `reference` a second one against that cell. `pages` adds a page per run."""
     from trysquare.report.render import render
 
     render(experiment, measures, archive, reference, pages)
@@ -40,7 +40,7 @@ def is_current(
 
 
 def summary(archive: Archive, reference: str | None = None) -> str:
-    """The gap table and the finding of the written report, for a terminal."""
+    """Return the gaps, the spend and the finding of the written report, for a terminal."""
     if not (written := stamp.read(archive, reference)):
         raise Refusal(
             f"{archive.synthesis('.json', reference)} is missing or damaged. Run `trysquare render`."

@@ -1,18 +1,19 @@
 """Every figure of one report, worked out once."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from trysquare.archive.folder import Archive
-from trysquare.archive.records import Measures, Row, Stop
+from trysquare.archive.records import Measures, Stop
 from trysquare.errors import Refusal, suggestion
 from trysquare.measuring.plan import changed_inputs
+from trysquare.plan.drift import Drift
 from trysquare.report.text import quoted
 from trysquare.spec.model import Experiment
-from trysquare.stats import gaps, levels, looks, margin
-from trysquare.stats.boundaries import FEWEST_TASKS, LEVEL, boundaries
+from trysquare.stats import claims, gaps, levels, looks
+from trysquare.stats.boundaries import FEWEST_TASKS, Standard
+from trysquare.stats.frame import column
 from trysquare.stats.gaps import Gap
 from trysquare.stats.sample import Sample
 
@@ -20,17 +21,10 @@ COST_NAMES = {
     "in": "tokens in",
     "out": "tokens out",
     "turns": "turns",
-    "duration": "duration (s)",
+    "duration": "duration",
     "cost": "cost",
 }
-
-
-class Limit(NamedTuple):
-    """The true gaps that an inconclusive one leaves possible. Infinite where the runs are too few to say."""
-
-    gap: Gap
-    low: float
-    high: float
+AXIS_NAMES = COST_NAMES | {"duration": "duration (s)"}
 
 
 def require_runs(measures: Measures, archive: Archive) -> None:
@@ -51,7 +45,9 @@ class Analysis:
             frozen = {key: getattr(record, key) for key in ("criterion", "reference", "validity")}
             self.looked_on = replace(experiment.verdict, **frozen)
         self.verdict = replace(experiment.verdict, reference=reference or experiment.verdict.reference)
-        self.sample = Sample(measures.rows, self.verdict, experiment.cells, experiment.metrics)
+        self.sample = Sample(
+            measures.rows, self.verdict, experiment.cells, experiment.metrics, measures.failed_attempts
+        )
         self.require_cell(self.verdict.reference, "to take as the reference")
         self.others = [cell for cell in self.sample.cells if cell != self.verdict.reference]
         self.whole = {measure.name for measure in self.sample.costs if measure.whole}
@@ -62,13 +58,28 @@ class Analysis:
                 f"The measures have no cell {cell!r} {purpose}. {suggestion(cell, self.sample.cells)}"
             )
 
-    def behind(self, gap: Gap) -> Sample:
-        """The runs that a gap was taken on."""
-        return self.sample.first(gap.repetitions) if gap.repetitions else self.sample
+    @cached_property
+    def compared(self) -> dict[str, int]:
+        """The cells that are compared with the reference, each with its planned look, or 0 without looks."""
+        if not self.measures.complete:
+            return {}
+        if planned := self.experiment.looks:
+            return looks.compared_at(self.sample, planned, self.measures.stops)
+        return dict.fromkeys(self.others, 0)
 
-    def share(self, gap: Gap, cell: str) -> str:
-        """What the validity filter keeps of one side."""
-        sample = self.behind(gap)
+    def behind(self, cell: str) -> Sample:
+        """Return the runs on which this cell is compared."""
+        return self.sample.first(look) if (look := self.compared[cell]) else self.sample
+
+    def standard(self, look: int | None) -> Standard:
+        return Standard(len({*self.experiment.cells, *self.sample.cells}), self.experiment.looks, look or 0)
+
+    def drift(self, cell: str) -> Drift | None:
+        return self.behind(cell).drift(self.verdict.reference, cell)
+
+    def share(self, compared: str, cell: str) -> str:
+        """Say how many runs the validity filter keeps of one side of a comparison."""
+        sample = self.behind(compared)
         return f"{sample.kept.size(cell)}/{sample.valid.size(cell)} runs of {quoted(cell)}"
 
     @cached_property
@@ -84,13 +95,6 @@ class Analysis:
         ]
 
     @cached_property
-    def rows(self) -> dict[str, list[Row]]:
-        by_cell: dict[str, list[Row]] = {cell: [] for cell in self.sample.cells}
-        for row in self.measures.rows:
-            by_cell[row.cell].append(row)
-        return by_cell
-
-    @cached_property
     def scores(self) -> list[levels.CellScore]:
         return levels.scores(self.sample)
 
@@ -103,29 +107,50 @@ class Analysis:
         return levels.costs(self.sample)
 
     @cached_property
-    def gaps(self) -> list[Gap]:
-        if not self.measures.complete:
-            return []
-        planned = self.experiment.looks
-        return looks.gaps(self.sample, planned, self.measures.stops) if planned else gaps.gaps(self.sample)
+    def spend(self) -> list[levels.CellSpend]:
+        return levels.spend(self.sample)
 
     @cached_property
-    def limits(self) -> list[Limit]:
-        """For each inconclusive gap on the criterion between like populations."""
-        found = []
-        for gap in self.gaps:
-            sample = self.behind(gap)
-            if (
-                (measure := sample.criterion)
-                and gap.measure == measure.name
-                and not (gap.established or gap.withheld)
-            ):
-                level = boundaries(self.experiment.looks)[gap.repetitions].level if gap.repetitions else LEVEL
-                low, high = margin.limits(sample, gap.cell, measure, level)
-                # What the interval beside it allows is never said to be ruled out.
-                low, high = min(low, gap.low), max(high, gap.high)
-                found.append(Limit(gap, low, high))
-        return found
+    def means(self) -> list[Gap]:
+        """The gaps in the mean, on which the finding rests."""
+        return [
+            gap
+            for cell, look in self.compared.items()
+            for gap in claims.mean_gaps(self.behind(cell), cell, self.standard(look))
+        ]
+
+    @cached_property
+    def on_criterion(self) -> list[Gap]:
+        return [gap for gap in self.means if gap.measure == column(self.verdict.criterion)]
+
+    @cached_property
+    def claims(self) -> list[Gap]:
+        return [gap for gap in self.means if gap.established]
+
+    @cached_property
+    def gaps(self) -> list[Gap]:
+        """The table of marks: the typical run on a single task, and the means in a suite."""
+        if self.sample.tasks or not self.compared:
+            return self.means
+        if planned := self.experiment.looks:
+            return looks.typical_gaps(self.sample, planned, self.compared)
+        return gaps.typical_gaps(self.sample)
+
+    @cached_property
+    def stars(self) -> dict[tuple[str, str], str]:
+        """The direction of each star in the table of marks, by cell and measure."""
+        return {(gap.cell, gap.measure): gap.direction for gap in self.gaps if gap.established}
+
+    def standing(self, gap: Gap) -> str:
+        """Say in a word or two what the finding makes of a gap in the mean."""
+        if gap.established:
+            better = self.verdict.better if gap.measure == column(self.verdict.criterion) else None
+            return gap.direction if not better else "better" if gap.direction == better else "worse"
+        if gap.withheld:
+            return "not comparable"
+        return (
+            "lead" if gap.lead or self.stars.get((gap.cell, gap.measure)) == gap.direction else "inconclusive"
+        )
 
     @property
     def few_tasks(self) -> bool:

@@ -30,7 +30,7 @@ def trajectory(row: Row, configuration: Configuration, transcript: Transcript, p
 
 
 def _steps(events: list[Event]) -> list[Json]:
-    """An agent's step is its reasoning, then its message, then its calls: whichever of these it has."""
+    """Group events into steps. An agent's step is its reasoning, then its message, then its calls."""
     steps: list[Json] = []
     for number, event in enumerate(events, 1):
         if not (steps and _continues(steps[-1], event)):

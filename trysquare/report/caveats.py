@@ -3,25 +3,32 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+import numpy as np
+
 from trysquare.archive.records import total
 from trysquare.report import numbers, stops
-from trysquare.report.analysis import Analysis
+from trysquare.report.analysis import COST_NAMES, Analysis
 from trysquare.report.finding import per_cell
 from trysquare.report.text import counted, listed, quoted
-from trysquare.stats.boundaries import LEVEL
-from trysquare.stats.gaps import Gap
+from trysquare.stats.gaps import shares_differ
+
+_CAUSES = {
+    "overflow": "overflowed the model's context",
+    "refusal": "ended with the model's refusal",
+    "memory": "hit the memory limit",
+}
 
 
 def caveats(analysis: Analysis) -> list[str]:
     return [
         line
-        for part in (stops.caveats, _no_spread, _populations, _stars, _endings, _archive)
+        for part in (stops.caveats, _no_spread, _populations, _unreported, _stars, _endings, _archive)
         for line in part(analysis)
     ]
 
 
 def _no_spread(analysis: Analysis) -> Iterator[str]:
-    """A test runner that cannot start looks like this, and so do tests that pass untouched."""
+    """Point out a criterion that never varies, as when tests cannot start or pass untouched."""
     name = analysis.verdict.criterion
     rows = [
         row
@@ -41,66 +48,80 @@ def _populations(analysis: Analysis) -> Iterator[str]:
 
     validity = f"The validity filter ({', '.join(verdict.validity)})"
     withheld: dict[str, dict[str, None]] = defaultdict(dict)  # By the reference's share at the pair's look.
-    for gap in (gap for gap in analysis.gaps if gap.withheld):
-        withheld[analysis.share(gap, verdict.reference)][analysis.share(gap, gap.cell)] = None
+    for cell in analysis.compared:
+        if shares_differ(analysis.behind(cell), [(verdict.reference, cell)]):
+            withheld[analysis.share(cell, verdict.reference)][analysis.share(cell, cell)] = None
     for against, shares in withheld.items():
         yield (
             f"{validity} keeps {listed(shares, len(shares))}, against {against}. "
-            "Those gaps compare different populations, so they get no star."
+            "Those gaps compare different populations, so they get no star and no claim."
         )
-    if values := dict.fromkeys(f"{g.axis or g.task}: {g.cell}" for g in _side_gaps(analysis) if g.withheld):
-        yield f"{validity} leaves different populations for {listed(map(quoted, values))}: no star there."
+    others = (*analysis.factors, *analysis.task_gaps)
+    if values := dict.fromkeys(f"{gap.axis or gap.task}: {gap.cell}" for gap in others if gap.withheld):
+        yield f"The two sides are not comparable for {listed(map(quoted, values))}, so there is no star."
+    twice = "A claim must hold both without them and with them counted against their cell."
     dropped = Counter({cell: sample.valid.size(cell) - sample.kept.size(cell) for cell in sample.cells})
     if count := dropped.total():
-        yield f"{validity} leaves {counted(count, 'run')} out of costs and gaps: {per_cell(dropped)}."
+        yield f"{validity} leaves {counted(count, 'run')} out: {per_cell(dropped)}. {twice}"
     for measure in sample.outcomes:
         sizes = {cell: len(sample.kept.values(cell, measure)) for cell in sample.cells}
         unjudged = Counter({cell: sample.kept.size(cell) - size for cell, size in sizes.items()})
         if count := unjudged.total():
-            yield f"{measure.name} could not be judged on {counted(count, 'run')}: {per_cell(unjudged)}."
+            runs = f"{counted(count, 'run')}: {per_cell(unjudged)}"
+            yield f"{measure.name} could not be judged on {runs}. {twice}"
     for metric in verdict.also:
         if metric not in sample.metrics and analysis.measures.complete:
             yield f"{metric} is not compared: its values are missing, or not all booleans or all numbers."
-    criterion = sample.criterion and sample.criterion.name
-    partial = [g for g in analysis.gaps if g.measure == criterion and g.tasks and g.tasks < len(sample.tasks)]
+    partial = [gap for gap in analysis.on_criterion if gap.tasks and gap.tasks < len(sample.tasks)]
     if partial:
         where = listed(f"{gap.tasks} for {quoted(gap.cell)}" for gap in partial)
         yield f"Of {len(sample.tasks)} tasks, only those with a value on both sides are compared: {where}."
 
 
-def _side_gaps(analysis: Analysis) -> list[Gap]:
-    return [*analysis.factors, *analysis.task_gaps]
+def _unreported(analysis: Analysis) -> Iterator[str]:
+    sample, lacking = analysis.sample, defaultdict(list)
+    for measure in sample.costs:
+        if cells := Counter(sample.valid.runs["cell"].to_numpy()[np.isnan(sample.paid(measure))]):
+            runs = f"{counted(cells.total(), 'run')} ({per_cell(cells)})"
+            lacking[runs].append("price" if measure.name == "cost" else COST_NAMES[measure.name])
+    for runs, names in lacking.items():
+        about = "money" if names == ["price"] else "that"
+        yield f"There is no {' or '.join(names)} for {runs}, so nothing is claimed about {about} there."
 
 
 def _stars(analysis: Analysis) -> Iterator[str]:
-    stars = [gap for gap in analysis.gaps if gap.established]
-    criterion = analysis.sample.criterion and analysis.sample.criterion.name
-    if weak := [quoted(gap.cell) for gap in stars if gap.measure == criterion and gap.p > LEVEL]:
-        yield (
-            f"Allowing for all {len(analysis.gaps)} gaps in the table, p on {criterion} is above {LEVEL} for "
-            f"{listed(weak, 4)}: confirm with more {'tasks' if analysis.sample.tasks else 'repetitions'}."
-        )
+    opposed = [
+        f"{quoted(gap.cell)} on {COST_NAMES.get(gap.measure, gap.measure)} (mean {numbers.gap_text(gap)})"
+        for gap in reversed(analysis.means)
+        if gap.gap != gap.null and analysis.stars.get((gap.cell, gap.measure), gap.direction) != gap.direction
+    ]
+    if opposed:
+        yield f"A star for the typical run points the other way than the mean: {listed(opposed, 4)}."
     cells = analysis.experiment.cells
     if reference := cells.get(analysis.verdict.reference):
         twins = [name for name, cell in cells.items() if cell.inputs == reference.inputs and cell.inputs]
-        for gap in stars:
-            if gap.cell in twins:
+        for cell, measure in analysis.stars:
+            if cell in twins:
                 yield (
-                    f"The control {quoted(gap.cell)} has the reference's own set-up, yet has a star on "
-                    f"{gap.measure}: chance or drift can make a gap of that size here."
+                    f"The control {quoted(cell)} has the reference's own set-up, yet has a star on "
+                    f"{measure}: chance or drift can make a gap of that size here."
                 )
 
 
 def _endings(analysis: Analysis) -> Iterator[str]:
     measures = analysis.measures
+    valid = [row for row in measures.rows if row.state == "valid"]
+    for cause, words in _CAUSES.items():
+        if cut := Counter(row.cell for row in valid if row.cause == cause):
+            yield f"{counted(cut.total(), 'run')} {words}, and what was left is scored: {per_cell(cut)}."
     for ending, words in (("timeout", "the timeout"), ("limit", "a limit")):
-        if cut := Counter(row.cell for row in measures.rows if row.ending == ending and row.state == "valid"):
+        if cut := Counter(row.cell for row in valid if row.ending == ending and row.cause not in _CAUSES):
             yield f"{counted(cut.total(), 'run')} cut short by {words} and scored as left: {per_cell(cut)}."
     if failed := Counter(attempt.run.cell for attempt in measures.failed_attempts):
         spend = numbers.spend(total(attempt.usage for attempt in measures.failed_attempts))
         yield (
             f"{counted(failed.total(), 'attempt')} gave no result ({per_cell(failed)}). "
-            f"Their spend is in no median: {spend}."
+            f"Their spend is in their cell's total and mean, but in no median: {spend}."
         )
     elif again := Counter(row.cell for row in measures.rows if row.attempts > 1):
         yield f"{counted(again.total(), 'run')} took more than one attempt: {per_cell(again)}."
@@ -138,5 +159,5 @@ def _archive(analysis: Analysis) -> Iterator[str]:
     if measures.carried:
         yield (
             f"{counted(measures.carried, 'run')} carried from a smaller matrix. If its result decided "
-            "whether to go on, noise earns a star more often than stated."
+            "whether to go on, noise earns a claim more often than stated."
         )

@@ -28,7 +28,7 @@ class Side:
         self.tasks = dict.fromkeys(row.task or "" for row in self.rows)
         self.commits: dict[str, set[str]] = defaultdict(set)
         self.settings: dict[tuple[str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        """By cell and task, every value that each setting had."""
+        """Every value that each setting had, by cell and task."""
         for entry in archive.entries.values():
             if entry.result:
                 self.commits[entry.run.task].add(entry.configuration.conditions.commit)
@@ -76,7 +76,7 @@ def _scores(*sides: list[Row]) -> TextTable:
     rows = []
     for key in sorted(found[0] | found[1], key=lambda key: cells.index(key[0])):
         pair = [side.get(key) for side in found]
-        places = numbers.decimals(score.value for score in pair if score)
+        places = numbers.decimals(score.mean for score in pair if score)
         rows.append([*key, *(numbers.score_text(score, places) for score in pair)])
     return TextTable(["cell", "metric", "A", "B"], rows, 2)
 
@@ -124,7 +124,7 @@ def _scoring(a: Side, b: Side) -> Iterator[str]:
 
 
 def _settings(configuration: Configuration) -> Iterator[tuple[str, str]]:
-    """A file's content shows as the start of its name under inputs/."""
+    """Yield each setting as text. A file's content shows as the start of its name under inputs/."""
     fields = msgspec.structs.asdict(configuration.inputs) | msgspec.structs.asdict(configuration.conditions)
     fields |= {"model answered": configuration.model_answered}
     fields |= {"thinking answered": configuration.thinking_answered}

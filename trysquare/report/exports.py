@@ -6,6 +6,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -38,7 +39,7 @@ def as_csv(experiment: Experiment, measures: Measures, archive: Archive) -> File
 
 
 def as_junit(experiment: Experiment, measures: Measures, archive: Archive) -> Files:
-    """A suite for each cell and a case for each run."""
+    """Write a test suite for each cell and a test case for each run."""
     root = ElementTree.Element("testsuites", name=experiment.title)
     suites: dict[str, ElementTree.Element] = {}
     for row in measures.rows:
@@ -69,7 +70,7 @@ def as_atif(experiment: Experiment, measures: Measures, archive: Archive) -> Fil
 
 
 def as_predictions(experiment: Experiment, measures: Measures, archive: Archive) -> Files:
-    """SWE-bench's format has no repetition, so there is a file for each cell and repetition."""
+    """Write a file for each cell and repetition, since SWE-bench's format has no repetitions."""
     if not experiment.is_suite:
         raise Refusal(
             f"{experiment.file} has no [[tasks]], whose ids a SWE-bench prediction needs. Add some."
@@ -107,7 +108,7 @@ def export(kind: str, experiment: Experiment, measures: Measures, archive: Archi
 
 
 def _paid(measures: Measures, archive: Archive) -> list[tuple[Row, RunFolder, str]]:
-    """The runs that have a result, each with a safe name for its cell."""
+    """Return the runs that have a result, each with a safe name for its cell."""
     names = slugs(dict.fromkeys(row.cell for row in measures.rows))
     entries = ((row, archive.entries.get(row.id)) for row in measures.rows)
     if paid := [(row, entry, names[row.cell]) for row, entry in entries if entry and entry.result]:
@@ -118,6 +119,8 @@ def _paid(measures: Measures, archive: Archive) -> list[tuple[Row, RunFolder, st
 def _field(value: object) -> object:
     if isinstance(value, float):
         return int(value) if value.is_integer() else value
+    if isinstance(value, datetime):
+        return value.isoformat()
     if value is None or isinstance(value, int):
         return value
     text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
@@ -125,7 +128,7 @@ def _field(value: object) -> object:
 
 
 def _outcome(experiment: Experiment, row: Row) -> tuple[str, str, str] | None:
-    """The element that says why a run did not pass: its tag, its message and its text."""
+    """Return the element that says why a run did not pass: its tag, its message and its text."""
     verdict = experiment.verdict
     if row.state != "valid":
         tag = "skipped" if row.state in ("missing", "unscored") else "error"

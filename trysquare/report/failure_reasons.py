@@ -21,7 +21,7 @@ class Reason(NamedTuple):
 
 
 def reasons(analysis: Analysis, links: Sequence[str | None]) -> dict[str, list[Reason]]:
-    """By cell: the criterion's, then the commonest. `links` has one entry for each row."""
+    """Return each cell's reasons, the criterion's and then the commonest first. Each row has a link."""
     groups: dict[str, dict[tuple[str, str], Reason]] = {cell: {} for cell in analysis.sample.cells}
     bad = _bad_values(analysis)
     for row, link in zip(analysis.measures.rows, links, strict=True):
@@ -37,12 +37,12 @@ def reasons(analysis: Analysis, links: Sequence[str | None]) -> dict[str, list[R
 
 
 def tally(found: list[Reason]) -> Counter[str]:
-    """How many runs each subject concerns, whatever their reasons."""
+    """Count the runs that each subject concerns, whatever their reasons."""
     return Counter(reason.subject for reason in found for _ in reason.runs)
 
 
 def runs(analysis: Analysis, links: Sequence[str | None]) -> dict[str, list[tuple[str, str | None]]]:
-    """Every run that has a link, by cell."""
+    """Return every run that has a link, by cell."""
     found: dict[str, list[tuple[str, str | None]]] = {cell: [] for cell in analysis.sample.cells}
     for row, link in zip(analysis.measures.rows, links, strict=True):
         if link:
@@ -51,7 +51,7 @@ def runs(analysis: Analysis, links: Sequence[str | None]) -> dict[str, list[tupl
 
 
 def _bad_values(analysis: Analysis) -> dict[str, bool]:
-    """The value that is a failure, for each boolean metric."""
+    """Return the value that is a failure, for each boolean metric."""
     verdict = analysis.verdict
     rates = [metric for metric, measure in analysis.sample.metrics.items() if measure.kind == "rate"]
     explained = {
@@ -72,8 +72,8 @@ def _bad_values(analysis: Analysis) -> dict[str, bool]:
 def _failures(row: Row, bad: dict[str, bool]) -> Iterator[tuple[str, str]]:
     if row.state == "validator_failed":
         yield "a validator failed", row.detail
-    elif row.ending not in (None, "finished"):
-        yield f"ended with {row.ending}", row.detail
+    elif row.cause or row.ending not in (None, "finished"):
+        yield f"ended with {row.cause or row.ending}", row.detail
     if row.state == "valid":
         for metric, value in row.metrics.items():
             if value is None or value is bad.get(metric):

@@ -8,11 +8,10 @@ from trysquare.archive.records import Measures
 from trysquare.errors import Refusal
 from trysquare.report import numbers
 from trysquare.report.analysis import Analysis, require_runs
-from trysquare.report.finding import direction, evidence, lacking
+from trysquare.report.finding import drift_sentence, evidence, lacking
 from trysquare.report.text import quoted
 from trysquare.spec.model import Experiment
-from trysquare.stats.frame import column
-from trysquare.stats.margin import worst_case
+from trysquare.stats.claims import worst_loss
 
 
 class Decision(NamedTuple):
@@ -24,20 +23,20 @@ def decide(experiment: Experiment, measures: Measures, archive: Archive, cell: s
     require_runs(measures, archive)
     analysis = Analysis(experiment, measures, archive)
     _require_a_question(analysis, cell)
-    verdict, sample = analysis.verdict, analysis.sample
+    verdict = analysis.verdict
     name, against = quoted(cell), f"than {quoted(verdict.reference)} on {verdict.criterion}"
-    found = [gap for gap in analysis.gaps if (gap.cell, gap.measure) == (cell, column(verdict.criterion))]
-    if not (found and sample.criterion):
+    if not (gap := next((gap for gap in analysis.on_criterion if gap.cell == cell), None)):
         return Decision(False, f"{name} cannot be compared: one side has no usable {verdict.criterion}.")
-    [gap] = found
+    if analysis.drift(cell):
+        return Decision(False, drift_sentence(analysis, [cell]))
     if gap.withheld:
         return Decision(
             False,
-            f"{name} cannot be compared: the validity filter keeps {analysis.share(gap, cell)}, "
-            f"against {analysis.share(gap, verdict.reference)}.",
+            f"{name} cannot be compared: the validity filter keeps {analysis.share(cell, cell)}, "
+            f"against {analysis.share(cell, verdict.reference)}.",
         )
     if verdict.margin is None:
-        way = direction(analysis, gap) if gap.established else "not shown to be better"
+        way = analysis.standing(gap) if gap.established else "not shown to be better"
         return Decision(way == "better", f"{name} is {way} {against}: {evidence(analysis, gap)}.")
 
     if gap.kind == "rate" and verdict.margin >= 1:
@@ -45,15 +44,15 @@ def decide(experiment: Experiment, measures: Measures, archive: Archive, cell: s
             f"{experiment.file}: [verdict] margin is {verdict.margin:g}, and {verdict.criterion} is a rate. "
             "Give it as a fraction: 0.1 for 10 points."
         )
-    loss = -worst_case(sample, cell, sample.criterion)
+    loss = worst_loss(analysis.behind(cell), gap, analysis.standard(gap.repetitions))
     margin = _amount(verdict.margin, gap.kind)
     if math.isinf(loss):
-        bound = f"there are too few {'tasks' if sample.tasks else 'runs'} to bound the loss"
+        bound = f"There are too few {'tasks' if gap.tasks else 'runs'} to bound the loss"
     else:
-        bound = f"at worst it is {_amount(abs(loss), gap.kind)} {'worse' if loss >= 0 else 'better'}"
+        bound = f"At worst it is {_amount(abs(loss), gap.kind)} {'worse' if loss >= 0 else 'better'}"
     passed = loss < verdict.margin
     claim = f"is no more than {margin} worse" if passed else f"may be more than {margin} worse"
-    return Decision(passed, f"{name} {claim} {against}: the gap is {numbers.gap_text(gap)}, and {bound}.")
+    return Decision(passed, f"{name} {claim} {against}: {evidence(analysis, gap)}. {bound}.")
 
 
 def _require_a_question(analysis: Analysis, cell: str) -> None:

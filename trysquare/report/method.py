@@ -12,11 +12,12 @@ def extent(analysis: Analysis) -> str:
     parts = [counted(len(sample.cells), "cell"), counted(len(sample.rows), "run")]
     if sample.tasks:
         parts.insert(1, counted(len(sample.tasks), "task"))
+    parts += filter(None, [numbers.dates(sample.rows)])
     return " · ".join([*parts, f"reference {quoted(analysis.verdict.reference)}"])
 
 
 def setup(analysis: Analysis) -> dict[str, str]:
-    """What was really used, from the runs' own records."""
+    """Return what was really used, from the runs' own records."""
     experiment, measures, verdict = analysis.experiment, analysis.measures, analysis.verdict
     used = set(measures.conditions.values())
 
@@ -26,6 +27,7 @@ def setup(analysis: Analysis) -> dict[str, str]:
     facts = {
         "criterion": verdict.criterion + (f" ({verdict.better} is better)" if verdict.better else ""),
         "validity": ", ".join(verdict.validity) or "every valid run counts",
+        "dates": numbers.dates(analysis.sample.rows) or "not recorded",
         "agent": each(f"{c.agent} {c.version}".strip() for c in used),
         "model": each(f"{i.provider}/{i.model}" for i in (e.configuration.inputs for e in analysis.paid)),
         "commit": each(c.commit[:12] for c in used),
@@ -45,31 +47,37 @@ def setup(analysis: Analysis) -> dict[str, str]:
 
 
 def legends(analysis: Analysis) -> dict[str, str]:
-    suite = bool(analysis.sample.tasks)
-    nothing = "zero (1 for a ratio)" if suite else "zero"
-    marks = (
-        f"A gap marked * is established: its 95% interval excludes {nothing} and a permutation test agrees. "
+    suite, verdict = bool(analysis.sample.tasks), analysis.verdict
+    allowed = [f"the {len(analysis.others)} cells compared"] * (len(analysis.others) > 1)
+    allowed += ["the planned looks"] * bool(analysis.experiment.looks)
+    typical = (
+        "Differences of medians and of rates, over the runs that are kept. A gap marked * stands out when "
+        "taken alone, and is only a lead unless the finding claims it. One marked o is inconclusive."
     )
-    marks += "One marked o is inconclusive."
-    if analysis.experiment.looks:
-        marks += " Marks, intervals and p allow for the planned looks."
-    paired = "Each gap is the mean of the tasks' own gaps; a cost is a ratio where no task's is zero. "
-    flat = any(gap.low == gap.high for gap in analysis.gaps)
-    narrow = " An interval with no width means that the runs were alike, not that the gap is exact." * flat
+    paired = "Each task weighs the same, and a cost is a ratio of means. A gap marked * is claimed; o is not."
+    good = "false or 0" if verdict.better == "lower" else "true or 1"
     baselines = listed(f"{axis} {quoted(values[0])}" for axis, values in analysis.experiment.axes.items())
     return {
         "scores": f"Over valid runs that could be judged{', all tasks together' if suite else ''}, "
-        "before the validity filter. A number is a median.",
-        "costs": f"Median{' of per-task medians' if suite else ''} and 95% interval, over valid runs that "
-        "pass the validity filter. Tokens in include cached ones; duration is in seconds.",
-        "gaps": f"{paired if suite else ''}{marks}",
-        "p": f"p allows for the {len(analysis.gaps)} gaps in the table (Holm) and changes no mark. "
-        f"A star with p above 0.05 wants more {'tasks' if suite else 'repetitions'}.{narrow}",
-        "limits": f"What each inconclusive gap on {analysis.verdict.criterion} rules out, at 95%. These "
-        "bounds hold even when every run gave the same value, unlike the resampled interval.",
+        "before the validity filter. A number is a mean.",
+        "costs": f"The typical run: the median{' of per-task medians' if suite else ''} and 95% "
+        "interval, over valid runs that pass the validity filter. Tokens in "
+        "include cached ones; duration is in seconds.",
+        "means": "Each gap in the mean has a 95% interval, and is claimed only if the whole interval is on "
+        f"one side of no change.{f' The intervals allow for {listed(allowed)}.' * bool(allowed)} "
+        "A lead stands out when taken alone, but not enough to be claimed.",
+        "spend": "What was paid, with failed attempts and the runs that were left out. A task is solved "
+        f"when a run that is kept has {verdict.criterion} {good}. The last column compares the means, "
+        "with the 95% interval.",
+        "gaps": paired if suite else typical,
+        "p": "p allows for the cells and the measures that the finding looks at."
+        if suite
+        else "These intervals resample the typical run, so they have no width where the runs were alike. "
+        f"p allows for the {len(analysis.gaps)} gaps in the table (Holm) and changes no mark.",
         "looks": stops.legend(analysis),
-        "factors": f"Each value against its axis's first ({baselines}), averaged over the other axes.",
-        "task_gaps": "Each task as an experiment of its own: a star here says nothing about other tasks.",
+        "factors": f"Each value against its axis's first ({baselines}), averaged over the other axes. "
+        "Each is taken alone, so a star is a lead.",
+        "task_gaps": "Each task as an experiment of its own: a star here is a lead about that task alone.",
         "tasks": " ".join(
             [
                 f"The criterion, {analysis.verdict.criterion}, on each task, after the validity filter.",
@@ -80,7 +88,7 @@ def legends(analysis: Analysis) -> dict[str, str]:
 
 
 def _alike(analysis: Analysis) -> Iterable[str]:
-    """The tasks that tell no cell from another."""
+    """Name the tasks that tell no cell from another."""
     rates: dict[str, list[float]] = {}
     for score in analysis.task_scores:
         if score.passed is not None:

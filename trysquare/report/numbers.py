@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from trysquare.archive.records import Usage
+from trysquare.archive.records import Row, Usage
 from trysquare.stats.gaps import Gap
 from trysquare.stats.levels import CellScore
 
@@ -15,7 +15,7 @@ def fixed(value: float, places: int, sign: str = "") -> str:
 
 
 def decimals(values: Iterable[float], whole: bool = False) -> int:
-    """For a column: three digits, and more until different values read differently."""
+    """Return a column's decimal places: three digits, and more until different values read differently."""
     distinct = {float(f"{value:.12g}") for value in values}
     sizes = [abs(value) for value in distinct if value]
     if not sizes:
@@ -37,11 +37,11 @@ def score_text(score: CellScore | None, places: int | None = None) -> str:
         return "n/a"
     if score.passed is not None:
         return f"{score.passed}/{score.n}"
-    return number(score.value) if places is None else fixed(score.value, places)
+    return number(score.mean) if places is None else fixed(score.mean, places)
 
 
 def difference(value: float, kind: str, whole: bool = False) -> str:
-    """Without its unit. One that is not nothing never reads as nothing."""
+    """Write a gap without its unit, with enough digits that a small one does not read as none."""
     if kind == "ratio":
         return "\u00d7" + fixed(value, max(2, min(6, _first_digit(value - 1)), _first_digit(value) + 1))
     if kind == "rate":
@@ -54,20 +54,9 @@ def gap_text(gap: Gap, whole: bool = False) -> str:
 
 
 def interval_text(gap: Gap, whole: bool = False) -> str:
+    if math.isinf(gap.high - gap.low):
+        return "too few runs to say"
     return " to ".join(difference(bound, gap.kind, whole) for bound in (gap.low, gap.high))
-
-
-def ruled_out(gap: Gap, low: float, high: float) -> str:
-    """Empty when nothing is. Rounded outwards, so that it never claims more than the bounds do."""
-    is_rate, sides = gap.kind == "rate", []
-    for word, bound, outwards in (("below", low, math.floor), ("above", high, math.ceil)):
-        if math.isfinite(bound):
-            value = 100 * bound if is_rate else bound
-            places = 0 if is_rate or not value else max(0, 2 - math.floor(math.log10(abs(value))))
-            value = outwards(round(value * 10**places, 9)) / 10**places
-            if not is_rate or abs(value) < 100:
-                sides.append(f"{word} {number(value, sign='+')}")
-    return f"a gap {' or '.join(sides)}{' pts' if is_rate else ''}" if sides else ""
 
 
 def mark(gap: Gap) -> str:
@@ -75,7 +64,7 @@ def mark(gap: Gap) -> str:
 
 
 def chance(p: float) -> str:
-    """Rounded up, so that one above 0.05 does not read as 0.05."""
+    """Write a p rounded up, so that one above 0.05 does not read as 0.05."""
     return "<0.001" if p < 0.001 else f"{math.ceil(round(p * 1000, 6)) / 1000:.3f}"
 
 
@@ -86,6 +75,12 @@ def spend(usage: Usage | None) -> str:
     return f"{number(usage.prompt)} tokens in, {number(usage.output)} out{price}"
 
 
+def dates(rows: Iterable[Row]) -> str:
+    """Give the first and the last day on which these runs started, or nothing if none has a date."""
+    days = sorted({row.started.date() for row in rows if row.started})
+    return " to ".join(map(str, dict.fromkeys(days[:1] + days[-1:])))
+
+
 def _first_digit(value: float) -> int:
-    """The decimal place of the first digit that is not zero."""
+    """Return the decimal place of the first digit that is not zero."""
     return max(0, -math.floor(round(math.log10(abs(value)), 9))) if value else 0

@@ -23,7 +23,7 @@ _EVENTS, _EVENT_TEXT = 200, 3000
 
 class Excerpt(NamedTuple):
     parts: list[tuple[str, str, str]]
-    """Each with its style, its heading and its text."""
+    """The style, the heading and the text of each part."""
     cut: bool
     link: str
 
@@ -39,7 +39,8 @@ def write_pages(title: str, measures: Measures, archive: Archive, made_from: Dig
 
 
 def link(target: Path, start: Path) -> str:
-    return quote(os.path.relpath(target, start))
+    inside = str(target).removeprefix(f"{start}{os.sep}")  # relpath is slow over thousands of runs.
+    return quote(inside if inside != str(target) else os.path.relpath(target, start))
 
 
 def _page(title: str, row: Row, archive: Archive) -> bytes:

@@ -1,4 +1,4 @@
-"""What a design can find, for the plan. No numpy or pandas: a dry run prints it."""
+"""The plan's line on what a design can find. A dry run prints it, so this loads no numpy or pandas."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -10,8 +10,7 @@ from trysquare.measuring.plan import Plan
 from trysquare.report.text import counted
 from trysquare.spec.model import Experiment
 from trysquare.stats.baseline import Baseline, Design, estimate
-from trysquare.stats.boundaries import FEWEST_RUNS, FEWEST_TASKS
-from trysquare.stats.detectable_effect import LIKELY, is_hopeless, smallest_gap
+from trysquare.stats.detectable_effect import LIKELY, fewest, is_hopeless, smallest_gap
 
 ASSUMED_RATE = 0.5
 
@@ -23,7 +22,7 @@ class Pilot(NamedTuple):
 
 
 def pilot(experiment: Experiment, archives: list[Archive]) -> Pilot | None:
-    """The archive with the most runs of the reference that tell how the criterion behaves."""
+    """Return the archive with the most runs of the reference that tell how the criterion behaves."""
     found = []
     for archive in archives:
         # measures.json is derived: one that is absent or damaged must not stop the launch that rewrites it.
@@ -34,7 +33,7 @@ def pilot(experiment: Experiment, archives: list[Archive]) -> Pilot | None:
 
 
 def is_a_rate(experiment: Experiment, rows: list[Row]) -> bool | None:
-    """None when only a run can tell, as with a script's metric."""
+    """Say whether the criterion is a rate, or None if only a run can tell, as with a script's metric."""
     criterion = experiment.verdict.criterion
     for row in rows:
         if (value := row.metrics.get(criterion)) is not None:
@@ -45,37 +44,51 @@ def is_a_rate(experiment: Experiment, rows: list[Row]) -> bool | None:
 
 
 def reach_line(plan: Plan) -> str:
-    """Empty when nothing is to be launched."""
+    """Say what size of gap this design is likely to find, or nothing if no run is to be launched."""
     experiment, design = plan.experiment, Design.of(plan.experiment)
     if not plan.pending:
         return ""
     if len(experiment.cells) < 2:
         return "! This design can establish nothing: it has one cell. Add a cell to compare with it."
-    if is_hopeless(design, Baseline()):
-        return f"! This design can establish nothing: {hopeless(design)}"
     known = pilot(experiment, [plan.archive, *plan.archive.smaller_matrices()])
-    if known and (baseline := known.baseline):
-        source = f"from {counted(baseline.runs, 'archived run')}"
-        found = f"{_gaps(design, baseline)}, {source}"
-    else:
-        kind = is_a_rate(experiment, known.rows if known else [])
-        rate = f"{_gaps(design, Baseline(ASSUMED_RATE))} (assumed)"
-        number = f"{smallest_gap(design, Baseline()):.2g} standard deviations"
-        found = {True: rate, False: number, None: f"{rate}, or for a number {number}"}[kind]
-    return f"  power      smallest gap found about {LIKELY:.0%} of the time: {found}; see `trysquare power`"
+    is_rate = is_a_rate(experiment, known.rows if known else [])
+    baseline = (known and known.baseline) or Baseline(None if is_rate is False else ASSUMED_RATE)
+    if is_hopeless(design, baseline):
+        return hopeless(design, baseline)
+    source = f"from {counted(baseline.runs, 'archived run')}" if baseline.runs else "assumed"
+    found = _likely(design, baseline, source)
+    if is_rate is None and (spreads := smallest_gap(design, Baseline())):
+        found += f" For a number it takes {spreads:.2g} standard deviations."
+    return f"  power      {found} See `trysquare power`."
 
 
-def hopeless(design: Design) -> str:
-    if design.tasks:
-        return f"a star takes at least {FEWEST_TASKS} tasks, and the suite has {design.tasks}."
-    return f"a star takes at least {FEWEST_RUNS} repetitions that count."
+def hopeless(design: Design, baseline: Baseline) -> str:
+    """Warn that the design is too small for any claim."""
+    needed = f"tasks, and the suite has {design.tasks}" if design.tasks else "repetitions that count"
+    return (
+        f"! This design can establish nothing: with {counted(design.cells, 'cell')}, a claim takes at least "
+        f"{fewest(design, baseline)} {needed}."
+    )
 
 
-def _gaps(design: Design, baseline: Baseline) -> str:
-    up, down = (smallest_gap(design, baseline, sign) for sign in (1, -1))
+def _likely(design: Design, baseline: Baseline, source: str) -> str:
+    often = f"would be found about {LIKELY:.0%} of the time"
     if baseline.rate is None:
-        return f"±{float(f'{up:.2g}'):,g}" if up else "no gap is large enough"
-    sizes = " or ".join(f"{100 * gap:+.0f}" for gap in (up, down) if gap)
-    text = f"{sizes} pts" if sizes else "no gap is large enough"
-    text += "" if bool(up) == bool(down) else f" (no {'fall' if up else 'rise'} is large enough)"
-    return f"{text} on a reference at {baseline.rate:.0%}"
+        unit = f"({source})" if baseline.runs else "standard deviations"
+        return f"A gap of {float(f'{smallest_gap(design, baseline):.2g}'):,g} {unit} {often}."
+    start = f"With the reference at {baseline.rate:.0%} ({source}),"
+    if sizes := _sizes(design, baseline):
+        return f"{start} a gap of {sizes} points {often}."
+    unit, size = ("tasks", design.tasks) if design.tasks else ("runs a side", design.repetitions)
+    missed = f"{start} even a large difference would probably be missed with {size} {unit}."
+    for more in (2 * size, 4 * size, 8 * size):
+        larger = design._replace(tasks=more) if design.tasks else design._replace(repetitions=more, looks=())
+        if sizes := _sizes(larger, baseline):
+            return f"{missed} {more} would find one of {sizes} points."
+    return missed
+
+
+def _sizes(design: Design, baseline: Baseline) -> str:
+    return " or ".join(
+        f"{100 * gap:+.0f}" for sign in (1, -1) if (gap := smallest_gap(design, baseline, sign))
+    )

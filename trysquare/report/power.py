@@ -56,7 +56,7 @@ def lines(experiment: Experiment, archive: Archive, given: Given) -> list[str]:
             rows.append(
                 ["    a cell takes", *[""] * len(costs), *(f"{one.repetitions:.0f}" for one in found)]
             )
-    kind = "median" if baseline.rate is None else "rate"
+    kind = "mean" if baseline.rate is None else "rate"
     gaps = [numbers.difference(effect, kind) for effect in effects]
     head = ["  repetitions", *(["tasks"] if own.tasks else []), "runs", *price_names, *gaps]
     verdict, unit = experiment.verdict, " in points" if kind == "rate" else ""
@@ -81,7 +81,7 @@ def _pilot(experiment: Experiment, archive: Archive, given: Given) -> Pilot | No
 
 
 def _baseline(experiment: Experiment, known: Pilot | None, given: Given) -> tuple[Baseline, str]:
-    """With a sentence that says where it comes from."""
+    """Return the baseline, with a sentence that says where it comes from."""
     criterion, is_rate = experiment.verdict.criterion, is_a_rate(experiment, known.rows if known else [])
     seen = known.baseline if known else None
     if is_rate and given.spread is not None:
@@ -144,7 +144,7 @@ def _designs(own: Design) -> list[Design]:
 
 
 def _prices(experiment: Experiment, known: Pilot | None) -> tuple[list[str], list[float]]:
-    """What one run adds to a launch: its time, and its cost or else its tokens."""
+    """Return what one run adds to a launch: its time, and its cost or else its tokens."""
     rows = [row for row in known.rows if row.state not in ("empty", "missing")] if known else []
     found = {}
     if durations := [row.duration for row in rows if row.duration is not None]:
@@ -165,7 +165,9 @@ def _amount(name: str, value: float) -> str:
 
 def _notes(experiment: Experiment, baseline: Baseline, priced: bool) -> list[str]:
     own = Design.of(experiment)
-    notes = ["> is this scenario. The column 0 is the chance of a false star."]
+    notes = ["> is this scenario. The column 0 is the chance of a false claim for one cell."]
+    if own.cells > 2:
+        notes += [f"The chances allow for the {own.cells - 1} cells that are compared with the reference."]
     if priced:
         notes += [f"Time and spend: median runs, {experiment.load.concurrency} at once, without judges."]
     else:
@@ -174,6 +176,7 @@ def _notes(experiment: Experiment, baseline: Baseline, priced: bool) -> list[str
         notes += ["With looks, runs, time and spend are the most; below them, a cell's mean repetitions."]
     if baseline.share < 1:
         notes += [f"Only {baseline.share:.0%} of the runs are taken to count, as in the archive."]
+        notes += ["A claim must also hold with the rest counted against their cell: the chances are at best."]
     if baseline.rate is None:
         notes += ["Values are taken to be normal, and a gap to move them all alike."]
     elif own.tasks:
@@ -182,5 +185,5 @@ def _notes(experiment: Experiment, baseline: Baseline, priced: bool) -> list[str
             f"Two runs of one task correlate at {baseline.likeness:.2f}{source}; a gap is in every task."
         ]
     if is_hopeless(own, baseline):
-        notes += [f"! This design can establish nothing: {hopeless(own)}"]
+        notes += [hopeless(own, baseline)]
     return notes

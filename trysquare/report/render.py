@@ -7,7 +7,7 @@ import msgspec
 from trysquare.archive.files import write
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import FORMAT, Measures
-from trysquare.report import charts, failure_reasons, method, stamp, stops, tables
+from trysquare.report import charts, failure_reasons, method, numbers, stamp, stops, tables
 from trysquare.report.analysis import Analysis
 from trysquare.report.caveats import caveats
 from trysquare.report.finding import finding
@@ -16,6 +16,8 @@ from trysquare.report.scatter import scatter
 from trysquare.report.templating import fill
 from trysquare.report.text import paragraphs, quoted
 from trysquare.spec.model import Experiment
+
+_FIGURES = ("means", "spend", "gaps", "factors", "task_gaps", "scores", "task_scores", "costs")
 
 
 def render(
@@ -36,14 +38,17 @@ def render(
     found, weaknesses, setup = finding(analysis), caveats(analysis), method.setup(analysis)
     shown = (tables.scores, tables.costs, tables.gaps, tables.intervals, tables.factors, tables.tasks)
     built = {
-        table.__name__: table(analysis) for table in (*shown, tables.task_gaps, tables.endings, tables.limits)
+        table.__name__: table(analysis) for table in (*shown, tables.task_gaps, tables.endings, tables.spend)
     }
     built["looks"] = stops.table(analysis)
+    built["criterion"] = tables.means(analysis, analysis.on_criterion)
+    built["means"] = tables.means(analysis, [] if analysis.sample.tasks else analysis.means)
     shared = {
         "title": experiment.title,
         "extent": method.extent(analysis),
         "hypothesis": paragraphs(experiment.hypothesis),
         "reference": analysis.verdict.reference,
+        "typical": "" if analysis.sample.tasks else ", for the typical run",
         "finding": found,
         "caveats": weaknesses,
         "tables": built,
@@ -53,8 +58,8 @@ def render(
         "descriptions": {name: c.description for name, c in experiment.cells.items() if c.description},
     }
     drawn = {
-        "forests": charts.forests(analysis, analysis.gaps),
-        "factor_forests": charts.forests(analysis, analysis.factors),
+        "forests": charts.forests(analysis, analysis.means, analysis.standing),
+        "factor_forests": charts.forests(analysis, analysis.factors, numbers.mark),
         "strips": charts.strips(analysis),
         "scatter": scatter(analysis),
         "tally": failure_reasons.tally,
@@ -71,10 +76,14 @@ def render(
         "seed": analysis.verdict.seed,
         "finding": found,
         "caveats": weaknesses,
-        **{part: getattr(analysis, part) for part in ("gaps", "factors", "task_gaps", "scores", "costs")},
-        "task_scores": analysis.task_scores,
-        # JSON has no infinity: a side on which nothing is ruled out is written as null.
-        "limits": [{"cell": gap.cell, "low": low, "high": high} for gap, low, high in analysis.limits],
+        "claims": [{"cell": g.cell, "measure": g.measure, "direction": g.direction} for g in analysis.claims],
+        # JSON has no infinity, so a bound that the runs do not give is written as null.
+        **{part: getattr(analysis, part) for part in _FIGURES},
+        "limits": [
+            {"cell": g.cell, "low": g.low, "high": g.high}
+            for g in analysis.on_criterion
+            if not (g.established or g.withheld)
+        ],
         **stops.record(analysis),
         "setup": setup,
         "summary": [*_terminal_tables(analysis, built), *found, *(f"! {line}" for line in weaknesses)],
@@ -88,7 +97,7 @@ def render(
 
 
 def _links(measures: Measures, archive: Archive, pages: bool) -> list[str | None]:
-    """For each row: its page, or else its patch."""
+    """Return a link for each row: to its page, or else to its patch."""
     if pages:
         return [name and f"{archive.pages.name}/{name}" for name in stamp.page_names(measures)]
     entries = (archive.entries.get(row.id) for row in measures.rows)
@@ -97,7 +106,8 @@ def _links(measures: Measures, archive: Archive, pages: bool) -> list[str | None
 
 def _terminal_tables(analysis: Analysis, built: dict[str, tables.TextTable]) -> list[str]:
     if built["gaps"]:
-        caption = f"Gaps to {quoted(analysis.verdict.reference)} (* established, o inconclusive)"
-        stopped = [*built["looks"].lines(), ""] if built["looks"] else []
-        return [caption, *built["gaps"].lines(), "", *stopped]
+        marks = "* is claimed" if analysis.sample.tasks else "typical run; * is a lead unless claimed below"
+        caption = f"Gaps to {quoted(analysis.verdict.reference)} ({marks}, o is inconclusive)"
+        shown = filter(None, (built[name] for name in ("gaps", "spend", "looks")))
+        return [caption, *(line for table in shown for line in (*table.lines(), ""))]
     return ["Scores", *built["scores"].lines(), ""] if built["scores"] else []

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from trysquare.report.analysis import COST_NAMES, Analysis
+from trysquare.report.analysis import AXIS_NAMES, Analysis
 from trysquare.report.scale import Scale
 from trysquare.stats.levels import score
 
@@ -44,8 +44,11 @@ def scatter(analysis: Analysis) -> Scatter | None:
     criterion, spend = analysis.sample.criterion, analysis.sample.spend
     if not criterion or not spend:
         return None
-    costs = {cost.cell: cost.median for cost in analysis.costs if cost.measure == spend.name}
-    levels = {cell: found.value for cell in costs if (found := score(analysis.sample.kept, cell, criterion))}
+    costs = {
+        one.cell: one.mean for one in analysis.spend if one.measure == spend.name and one.mean is not None
+    }
+    cells = [cell for cell in analysis.sample.cells if cell in costs]
+    levels = {cell: found.mean for cell in cells if (found := score(analysis.sample.kept, cell, criterion))}
     if not 2 <= len(levels) <= _UNREADABLE:
         return None
     # Axes from zero show proportions, but a crowd needs all the room.
@@ -57,7 +60,7 @@ def scatter(analysis: Analysis) -> Scatter | None:
     offsets = _offsets([(x * _PHONE_WIDTH / 100, y * height / 100) for x, y in places])
     up_ticks = up.labelled(factor=100, suffix="%") if is_rate else up.labelled()
     return Scatter(
-        f"median {COST_NAMES[spend.name]}",
+        f"mean {AXIS_NAMES[spend.name]}",
         criterion.name,
         across.labelled(),
         [(round(100 - at, 1), text) for at, text in up_ticks],
@@ -67,7 +70,7 @@ def scatter(analysis: Analysis) -> Scatter | None:
 
 
 def _offsets(points: list[tuple[float, float]]) -> list[tuple[int, int]]:
-    """For each point in turn, the first place for its number that is clear, or else the clearest."""
+    """Place each point's number in the first spot that is clear, or else in the clearest."""
     taken, chosen = list(points), []
     for x, y in points:
         others = [other for other in taken if other != (x, y)]

@@ -39,7 +39,7 @@ def inputs(experiment: Experiment, measures: Measures) -> Digest:
 
 
 def scoring(experiment: Experiment, measures: Measures) -> dict[str, Digest]:
-    """What gave the scores, for `compare`. Nothing is known of it for measures that came alone."""
+    """Return digests of what gave the scores, for `compare`. Measures that came alone have none."""
     if not measures.conditions:
         return {}
     validators = {f"validator {v.name}": v.fingerprint for v in experiment.validators}
@@ -48,7 +48,7 @@ def scoring(experiment: Experiment, measures: Measures) -> dict[str, Digest]:
 
 
 def page_names(measures: Measures) -> list[str | None]:
-    """For each row. A published row's id may be anything, so only an archived run's names a file."""
+    """Name each row's page. A published row's id may be anything, so only an archived run's is used."""
     return [
         None if row.state == "missing" else f"{row.id if row.id in measures.conditions else line}.html"
         for line, row in enumerate(measures.rows, 1)
@@ -68,4 +68,5 @@ def has_pages(archive: Archive, measures: Measures, made_from: Digest) -> bool:
 def _code() -> Digest:
     here = Path(__file__).parent
     files = [*here.glob("*.py"), *here.glob("templates/*.*"), *here.with_name("stats").glob("*.py")]
+    files.append(here.with_name("plan") / "drift.py")
     return digest(b"".join(path.read_bytes() for path in sorted(files)))

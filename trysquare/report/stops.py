@@ -6,15 +6,18 @@ from typing import Any
 from trysquare.report.analysis import Analysis
 from trysquare.report.tables import TextTable
 from trysquare.report.text import listed, quoted
-from trysquare.stats.boundaries import boundaries
 
 _WHY = {"established": "its gap was established", "futile": "a gap was unlikely to be established"}
 
 
 def table(analysis: Analysis) -> TextTable:
-    compared = {gap.cell: gap.repetitions for gap in analysis.gaps}
     rows = [
-        [cell, _why(analysis, cell), str(analysis.sample.valid.size(cell)), str(compared.get(cell, ""))]
+        [
+            cell,
+            _why(analysis, cell),
+            str(analysis.sample.valid.size(cell)),
+            str(analysis.compared.get(cell, "")),
+        ]
         for cell in (analysis.sample.cells if analysis.experiment.looks else ())
     ]
     return TextTable(["cell", "why it stopped", "runs", "compared on"], rows, 2)
@@ -23,12 +26,12 @@ def table(analysis: Analysis) -> TextTable:
 def legend(analysis: Analysis) -> str:
     if not (looks := analysis.experiment.looks):
         return ""
-    first, *_, last = boundaries(looks).values()
+    first, *_, last = (analysis.standard(look).boundary() for look in looks)
     return (
         f"Looks at {listed(map(str, looks), len(looks))} repetitions were declared before the first run, on "
-        f"{analysis.looked_on.criterion} against {quoted(analysis.looked_on.reference)}. A star takes a "
+        f"{analysis.looked_on.criterion} against {quoted(analysis.looked_on.reference)}. A claim takes a "
         f"level of {first.level:.2g} at an early look and {last.level:.2g} at the last. "
-        "Each gap compares the same number of runs from both sides; scores and costs count every run."
+        "Each gap compares the same number of runs from both sides; scores and spend count every run."
     )
 
 
@@ -37,7 +40,7 @@ def caveats(analysis: Analysis) -> Iterator[str]:
     for stop in analysis.lapsed:
         yield (
             f"{quoted(stop.cell)} was stopped at {stop.repetitions} repetitions because {_WHY[stop.why]}. "
-            "With the present scores that no longer holds. The stop stands, and the gaps are today's."
+            "With today's scores and cells that no longer holds. The stop stands; the gaps are today's."
         )
     if early := [quoted(s.cell) for s in stops if s.why == "established" and s not in analysis.lapsed]:
         yield f"A gap that stops its cell early tends to look larger than it is: {listed(early, 4)}."
@@ -46,11 +49,11 @@ def caveats(analysis: Analysis) -> Iterator[str]:
 
 
 def record(analysis: Analysis) -> dict[str, Any]:
-    """For synthesis.json."""
+    """Return the looks and the stops for synthesis.json."""
     if not (looks := analysis.experiment.looks):
         return {}
     return {
-        "looks": [look._asdict() for look in boundaries(looks).values()],
+        "looks": [analysis.standard(look).boundary()._asdict() for look in looks],
         "stops": [
             {"cell": s.cell, "repetitions": s.repetitions, "why": s.why, "holds": s not in analysis.lapsed}
             for s in analysis.measures.stops
@@ -59,7 +62,7 @@ def record(analysis: Analysis) -> dict[str, Any]:
 
 
 def _why(analysis: Analysis, cell: str) -> str:
-    rows = analysis.rows[cell]
+    rows = analysis.sample.rows_of[cell]
     for stop in analysis.measures.stops:
         if stop.cell == cell:
             lapsed = ", which no longer holds" if stop in analysis.lapsed else ""

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from trysquare.archive.records import Attempt, total
 from trysquare.report import numbers
-from trysquare.report.analysis import Analysis
+from trysquare.report.analysis import AXIS_NAMES, Analysis
 from trysquare.report.text import plain, width
 from trysquare.stats.gaps import Gap
+from trysquare.stats.sample import MAIN_COSTS
 
 
 class TextTable(NamedTuple):
@@ -21,7 +22,7 @@ class TextTable(NamedTuple):
         return bool(self.rows)
 
     def lines(self) -> list[str]:
-        """Aligned for a terminal."""
+        """Return the table's lines, aligned for a terminal."""
         rows = [list(map(plain, row)) for row in (self.head, *self.rows)]
         widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
 
@@ -35,15 +36,52 @@ class TextTable(NamedTuple):
 def scores(analysis: Analysis) -> TextTable:
     found = {(score.cell, score.metric): score for score in analysis.scores}
     names = [measure.name for measure in analysis.sample.metrics.values()]
-    places = {name: numbers.decimals(s.value for s in analysis.scores if s.metric == name) for name in names}
+    places = {name: numbers.decimals(s.mean for s in analysis.scores if s.metric == name) for name in names}
 
     def entry(cell: str, name: str) -> str:
         score = found.get((cell, name))
-        count = f" (n={score.n})" if score and score.passed is None else ""
-        return numbers.score_text(score, places[name]) + count
+        text = numbers.score_text(score, places[name])
+        if not score or score.passed is not None:
+            return text
+        median = numbers.fixed(score.value, places[name])
+        return f"{text} (n={score.n}{f', median {median}' * (median != text)})"
 
     rows = [[cell, *(entry(cell, name) for name in names)] for cell in analysis.sample.cells]
     return TextTable(["cell", *names], rows if names else [])
+
+
+def means(analysis: Analysis, found: list[Gap]) -> TextTable:
+    rows = [
+        [gap.cell, gap.measure, analysis.standing(gap), numbers.gap_text(gap), numbers.interval_text(gap)]
+        for gap in found
+    ]
+    return TextTable(["cell", "measure", "verdict", "gap", "95% interval"], rows, 3)
+
+
+def spend(analysis: Analysis) -> TextTable:
+    """Tabulate what each cell took in money, and where a price is lacking also in tokens or in time."""
+    found = {(one.measure, one.cell): one for one in analysis.spend}
+    compared = {(gap.measure, gap.cell): gap for gap in analysis.means}
+    rows, cells = [], analysis.sample.cells
+    for name in MAIN_COSTS:
+        own = [found[name, cell] for cell in cells if (name, cell) in found]
+        for one in own:
+            total, *each = (
+                "n/a" if value is None else numbers.number(value, name in analysis.whole)
+                for value in (one.total, one.mean, one.per_solved)
+            )
+            gap = compared.get((name, one.cell))
+            against = (
+                f"{numbers.gap_text(gap)} ({numbers.interval_text(gap)}; {analysis.standing(gap)})"
+                if gap
+                else ""
+            )
+            total = f"at least {total}" if one.unreported else total
+            rows.append([one.cell, AXIS_NAMES[name], str(one.runs), total, *each, against])
+        if sum(not one.unreported for one in own) == len(cells):
+            break
+    head = ["cell", "measure", "runs", "total", "mean per run", "per solved task", "against the reference"]
+    return TextTable(head, rows, 2)
 
 
 def costs(analysis: Analysis) -> TextTable:
@@ -97,17 +135,9 @@ def intervals(analysis: Analysis) -> TextTable:
     return TextTable(["cell", "measure", "gap", "95% interval", "p"], rows, 2)
 
 
-def limits(analysis: Analysis) -> TextTable:
-    rows = [
-        [limit.gap.cell, numbers.ruled_out(*limit) or "nothing yet", marked(analysis, limit.gap)]
-        for limit in analysis.limits
-    ]
-    return TextTable(["cell", "ruled out", "gap seen"], rows, 2)
-
-
 def tasks(analysis: Analysis) -> TextTable:
     found = {(score.task, score.cell): score for score in analysis.task_scores}
-    places = numbers.decimals(score.value for score in analysis.task_scores)
+    places = numbers.decimals(score.mean for score in analysis.task_scores)
     cells = analysis.sample.cells
     rows = [
         [task, *(numbers.score_text(found.get((task, cell)), places) for cell in cells)]
@@ -118,13 +148,18 @@ def tasks(analysis: Analysis) -> TextTable:
 
 def endings(analysis: Analysis) -> TextTable:
     counts = {
-        cell: Counter(row.ending or ("missing" if row.state == "missing" else "not recorded") for row in rows)
-        for cell, rows in analysis.rows.items()
+        cell: Counter(
+            row.cause or row.ending or ("missing" if row.state == "missing" else "not recorded")
+            for row in rows
+        )
+        for cell, rows in analysis.sample.rows_of.items()
     }
     names = sorted({name for count in counts.values() for name in count}, key=lambda n: (n != "finished", n))
     failed: dict[str, list[Attempt]] = defaultdict(list)
     for attempt in analysis.measures.failed_attempts:
         failed[attempt.run.cell].append(attempt)
+
+    dated = any(row.started for row in analysis.sample.rows)
 
     def failures(attempts: list[Attempt]) -> list[str]:
         kinds = ", ".join(f"{n} {ending}" for ending, n in Counter(a.ending for a in attempts).most_common())
@@ -136,11 +171,12 @@ def endings(analysis: Analysis) -> TextTable:
             *(str(counts[cell][name]) for name in names),
             str(used.retries) if (used := total(row.usage for row in runs)) else "n/a",
             *(failures(failed[cell]) if analysis.measures.failed_attempts else []),
+            *([numbers.dates(runs)] if dated else []),
         ]
-        for cell, runs in analysis.rows.items()
+        for cell, runs in analysis.sample.rows_of.items()
     ]
     extra = ["failed attempts", "their spend"] if analysis.measures.failed_attempts else []
-    return TextTable(["cell", *names, "retries", *extra], rows)
+    return TextTable(["cell", *names, "retries", *extra, *["dates"] * dated], rows)
 
 
 def marked(analysis: Analysis, gap: Gap) -> str:

@@ -24,6 +24,7 @@ def _environment(html: bool) -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        optimized=False,  # Folding constants costs more than it saves.
     )
     environment.filters.update(counted=text.counted, unbroken=text.unbroken)
     return environment

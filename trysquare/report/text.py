@@ -1,4 +1,4 @@
-"""Users' and agents' text stays text: in a terminal, in Markdown and in a sentence."""
+"""Writing sentences, and showing any text safely in a terminal or in Markdown."""
 
 import re
 import unicodedata
@@ -27,8 +27,8 @@ def printable(text: str) -> str:
 
 
 def plain(text: str) -> str:
-    """On one line."""
-    return re.sub("[\n\t]", " ", printable(text))
+    """Return the text printable and on one line."""
+    return printable(text).replace("\n", " ").replace("\t", " ")
 
 
 def markdown(text: object) -> str:
@@ -37,12 +37,14 @@ def markdown(text: object) -> str:
 
 
 def unbroken(sentence: str) -> str:
-    """So that no line ends between a number's thousands."""
+    """Join each number's thousands with spaces at which no line can end."""
     return re.sub(r"(?<=\d) (?=\d{3}\b)", "\u00a0", sentence)
 
 
 def width(text: str) -> int:
-    """In a terminal's columns."""
+    """Return how many columns the text takes in a terminal."""
+    if text.isascii():
+        return len(text)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
@@ -70,7 +72,7 @@ def listed(items: Iterable[str], most: int = 6) -> str:
 
 
 def paragraphs(text: str) -> list[tuple[bool, str]]:
-    """A Markdown file's blocks as plain text, each with whether it is a heading."""
+    """Return a Markdown file's blocks as plain text, each with whether it is a heading."""
     spaced = re.sub(r"(?m)^(#+ .*)$", r"\n\1\n", printable(text))
     blocks = (" ".join(block.split()) for block in re.split(r"\n\s*\n|\n(?=\s*(?:[-*+]|\d+\.) )", spaced))
     return [(bool(re.match("#+ ", block)), re.sub("^#+ ", "", block)) for block in blocks if block]

@@ -1,1 +1,1 @@
-"""Pure and seeded: frames and arrays in, gaps out."""
+"""The statistics: runs go in, and gaps and claims come out. `claims` states the rule of the verdict."""

@@ -1,4 +1,4 @@
-"""What planning knows before the runs: the design, and how the criterion behaves. No numpy."""
+"""What is known before the runs: the design, and how the criterion behaves. This loads no numpy."""
 
 import math
 from collections import defaultdict
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from trysquare.archive.records import Row
 from trysquare.spec.model import Experiment, Verdict
+from trysquare.stats.boundaries import Look, Standard
 
 USUAL_LIKENESS = 0.5
 
@@ -15,27 +16,35 @@ USUAL_LIKENESS = 0.5
 class Design(NamedTuple):
     repetitions: int
     tasks: int = 0
-    """0 for a single task, whose unit is the run."""
+    """How many tasks a suite has. It is 0 for a single task, whose unit is the run."""
     looks: tuple[int, ...] = ()
-    draws: int = 10_000
+    cells: int = 2
 
     @classmethod
     def of(cls, experiment: Experiment) -> "Design":
         tasks = len(experiment.tasks) if experiment.is_suite else 0
-        return cls(experiment.repetitions, tasks, experiment.looks, experiment.verdict.draws)
+        return cls(experiment.repetitions, tasks, experiment.looks, len(experiment.cells))
+
+    @property
+    def stages(self) -> list[Look]:
+        """The looks at which a claim can be made. A fixed design has one, at its end."""
+        return [
+            Standard(self.cells, self.looks, look).boundary()._replace(repetitions=look)
+            for look in self.looks or (self.repetitions,)
+        ]
 
 
 class Baseline(NamedTuple):
     rate: float | None = None
-    """The reference's true rate. None for a number."""
+    """The reference's true rate, or None for a number."""
     spread: float = 1.0
     """For a number, the standard deviation between runs of one task."""
     likeness: float = USUAL_LIKENESS
     """For a rate in a suite, the correlation between two runs of one task."""
     share: float = 1.0
-    """Of the valid runs, those that pass the validity filter and are judged."""
+    """The share of the valid runs that pass the validity filter and are judged."""
     runs: int = 0
-    """How many it was estimated from."""
+    """How many runs this was estimated from."""
 
     def counted(self, repetitions: int) -> int:
         return max(1, round(repetitions * self.share))
@@ -45,7 +54,7 @@ class Baseline(NamedTuple):
 
 
 def estimate(rows: Sequence[Row], verdict: Verdict) -> Baseline | None:
-    """From the reference's runs. None when they say nothing, as with a number that never varied."""
+    """Learn from the reference's runs. Return None if they say nothing, like a number that never varied."""
     valid = [row for row in rows if row.cell == verdict.reference and row.state == "valid"]
     by_task: dict[str | None, list[float]] = defaultdict(list)
     for row in valid:

@@ -1,4 +1,4 @@
-"""Where a planned look stops a cell. No numpy: the plan needs these too, and must print at once."""
+"""The levels of claims and of planned looks. The plan prints them at once, so this loads no numpy."""
 
 import math
 from bisect import bisect_left
@@ -9,56 +9,63 @@ from typing import NamedTuple
 
 LEVEL = 0.05
 CEILING = 0.06
-"""The most that noise may be starred. A mid-p alone allows 9.5%, at 2 runs against 5, and 7.5% on rates."""
+"""How often noise may get a star in the table of typical runs. A mid-p alone would allow 9.5%."""
 FEWEST_RUNS = 4
 FEWEST_TASKS = 6
-"""With five, all of them agree by chance 2 times in 32, which is above the ceiling."""
-EARLY_LEVEL = 0.005
-"""Strict, yet 5/5 against 0/5 is a star."""
-LEAST_HOPE = 0.139
-"""A cell is given up when its chance of a star at the last look is below this.
+"""Five tasks all agree by chance 2 times in 32, which is above the level."""
+EARLY_STAR, EARLY_CLAIM = 0.005, 0.003
+"""The most that an early look takes for a star and for a claim. Both let 5/5 against 0/5 through."""
+LEAST_HOPE = 0.13
+"""A cell is given up when its chance of a claim at the last look is below this.
 
-Tuned on benchmarks/looks.py: less saves too few runs, and more loses too much power.
+It was tuned on benchmarks/looks.py: less saves too few runs, and more loses too much power.
 """
 
 Places = list[tuple[float, float]]
 """Where the score may be, with the chance of each place."""
 
 _NORMAL = NormalDist()
-_OVERALL_LEVELS = (
-    1e-6,
-    1e-5,
-    1e-4,
-    1e-3,
-    0.003,
-    0.01,
-    0.02,
-    0.035,
-    CEILING,
-    0.08,
-    *(n / 10 for n in range(1, 10)),
-)
+_OVERALL_LEVELS: tuple[float, ...] = (1e-6, 1e-5, 1e-4, 1e-3, 0.003, 0.01, 0.02, 0.035, CEILING, 0.08)
+_OVERALL_LEVELS += tuple(n / 10 for n in range(1, 10))
+_MOST_FREEDOM = 200
 
 
 class Look(NamedTuple):
     repetitions: int
     level: float
-    """The rule of evidence takes this in place of 0.05."""
+    """A gap is established at this look when its p is below this."""
     futile: float
     """A cell whose p is above this is given up."""
 
 
+class Standard(NamedTuple):
+    """How strong the evidence for a claim must be, given how much the finding looks at."""
+
+    cells: int = 2
+    """How many cells there are, the reference included."""
+    looks: tuple[int, ...] = ()
+    look: int = 0
+    """With planned looks, the one that is being taken."""
+
+    def boundary(self, share: float = 1) -> Look:
+        """Split a family's 5% evenly among the cells, and spread this share of it over the looks."""
+        overall = share * LEVEL / max(1, self.cells - 1)
+        return (
+            boundaries(self.looks, overall, EARLY_CLAIM)[self.look] if self.looks else Look(0, overall, 1.0)
+        )
+
+
 @cache
-def boundaries(looks: tuple[int, ...]) -> dict[int, Look]:
-    """By number of repetitions. A single look is the fixed design."""
-    levels = zip(looks, _levels(looks, CEILING), strict=True)
-    # Looks never make a star easier to get than a fixed design would.
-    return {look: Look(look, min(level, LEVEL), _futile(look / looks[-1])) for look, level in levels}
+def boundaries(looks: tuple[int, ...], overall: float = CEILING, most: float = EARLY_STAR) -> dict[int, Look]:
+    """Return the looks by their repetitions. By default they are those of the table of typical runs."""
+    levels = zip(looks, _levels(looks, overall, _early(looks, overall, most)), strict=True)
+    return {look: Look(look, min(level, LEVEL), _futile(look / looks[-1], overall)) for look, level in levels}
 
 
 def repeated_p(looks: tuple[int, ...], look: int, p: float) -> float:
-    """The least overall level at which this look's boundary would let `p` through."""
-    levels = [_levels(looks, overall)[looks.index(look)] for overall in _OVERALL_LEVELS]
+    """Return the least overall level at which this look of the table of typical runs lets `p` through."""
+    early, place = _early(looks, CEILING, EARLY_STAR) / CEILING, looks.index(look)
+    levels = [_levels(looks, overall, overall * early)[place] for overall in _OVERALL_LEVELS]
     above = bisect_left(levels, p)
     if above == len(levels):
         return 1.0
@@ -69,20 +76,40 @@ def repeated_p(looks: tuple[int, ...], look: int, p: float) -> float:
 
 
 def critical(level: float) -> float:
-    """The normal score of a two-sided level."""
+    """Return the normal score of a two-sided level."""
     return -_NORMAL.inv_cdf(level / 2)
 
 
+def student_p(score: float, freedom: int) -> float:
+    """Return the two-sided p of Student's t, by its finite series for whole degrees of freedom."""
+    freedom = min(freedom, _MOST_FREEDOM)
+    angle, odd = math.atan(abs(score) / math.sqrt(freedom)), freedom % 2
+    term, series, cosine = math.cos(angle) if odd else 1.0, 0.0, math.cos(angle) ** 2
+    for power in range(odd, freedom - 1, 2):
+        series, term = series + term, term * cosine * (power + 1) / (power + 2)
+    within = math.sin(angle) * series
+    return max(0.0, 1 - (2 / math.pi * (angle + within) if odd else within))
+
+
 @cache
-def _levels(looks: tuple[int, ...], overall: float) -> list[float]:
-    """Haybittle-Peto: one strict level at the early looks, and what is left of the error at the last.
+def student_critical(level: float, freedom: int) -> float:
+    """Return the t score of a two-sided level."""
+    return math.tan(_least(lambda angle: student_p(math.tan(angle), freedom) <= level, math.pi / 2))
+
+
+def _early(looks: tuple[int, ...], overall: float, most: float) -> float:
+    return min(most, overall / 2 / max(1, len(looks) - 1))
+
+
+@cache
+def _levels(looks: tuple[int, ...], overall: float, early: float) -> list[float]:
+    """Return Haybittle-Peto levels: `early` at each early look, and what is left of the error at the last.
 
     Under no effect the score is a Brownian motion, followed here from look to look. Futility stops are left
     out, so the levels also hold for a measure or a reference that has no say in them.
     """
     if len(looks) == 1:
         return [overall]
-    early = overall / CEILING * min(EARLY_LEVEL, CEILING / 2 / (len(looks) - 1))
     times = [0, *(look / looks[-1] for look in looks)]
     going_on, left = [(0.0, 1.0)], overall
     for before, now, after in zip(times, times[1:], times[2:], strict=False):
@@ -94,12 +121,12 @@ def _levels(looks: tuple[int, ...], overall: float) -> list[float]:
 
 
 def _beyond(places: Places, step: float, edge: float) -> float:
-    """The chance to be past the edge one step later, on either side: the places are symmetric."""
+    """Return the chance to be past either edge one step later, from places that are symmetric."""
     return sum(mass * math.erfc((edge - at) / (step * math.sqrt(2))) for at, mass in places)
 
 
 def _within(places: Places, step: float, edge: float, detail: float) -> Places:
-    """One step later and inside the edge, as the nodes and weights of Simpson's rule."""
+    """Return the places inside the edge one step later, as the nodes and weights of Simpson's rule."""
     parts = 2 * min(60, max(6, math.ceil(1.5 * edge / detail)))
     width, found = edge / parts, []
     for node in range(parts + 1):
@@ -110,9 +137,9 @@ def _within(places: Places, step: float, edge: float, detail: float) -> Places:
 
 
 @cache
-def _futile(share: float) -> float:
-    """By predictive power: the chance of a star in the end, over the effects that the score so far allows."""
-    final = critical(LEVEL)
+def _futile(share: float, overall: float) -> float:
+    """Return the p above which a claim is unlikely in the end, over the effects that the score allows."""
+    final = critical(overall)
 
     def hopeful(score: float) -> bool:
         ends = NormalDist(score / math.sqrt(share), math.sqrt((1 - share) / share))

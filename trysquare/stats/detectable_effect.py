@@ -1,22 +1,32 @@
-"""The smallest gap that a design is likely to find, by formulas that follow `power`. No numpy."""
+"""The smallest gap that a design is likely to find, by formulas that follow `power` without numpy."""
 
 import math
+from itertools import count
 from statistics import NormalDist
 
 from trysquare.stats.baseline import Baseline, Design
-from trysquare.stats.boundaries import FEWEST_RUNS, FEWEST_TASKS, boundaries, critical
+from trysquare.stats.boundaries import FEWEST_RUNS, critical, student_critical
 
 LIKELY = 0.8
 _NORMAL = NormalDist()
 
 
+def fewest(design: Design, baseline: Baseline) -> int:
+    """Return the fewest tasks, or runs a side, at which the plainest result is claimed."""
+    level = design.stages[-1].level
+    if design.tasks:
+        return next(tasks for tasks in count(1) if 2 / 2**tasks < level)
+    ways = (lambda runs: math.comb(2 * runs, runs)) if baseline.rate is None else (lambda runs: 4**runs)
+    return next(runs for runs in count(FEWEST_RUNS) if 2 / ways(runs) < level)
+
+
 def is_hopeless(design: Design, baseline: Baseline) -> bool:
-    """Whether no gap can be established, however large."""
-    return design.tasks < FEWEST_TASKS if design.tasks else baseline.counted(design.repetitions) < FEWEST_RUNS
+    """Say whether no gap can be claimed, however large."""
+    return (design.tasks or baseline.counted(design.repetitions)) < fewest(design, baseline)
 
 
 def smallest_gap(design: Design, baseline: Baseline, sign: int = 1) -> float | None:
-    """Upwards or downwards. None when no possible gap is likely to be found."""
+    """Return the smallest rise or fall that is likely to be claimed, or None if no possible one is."""
     if is_hopeless(design, baseline):
         return None
     runs = baseline.counted(design.repetitions)
@@ -28,25 +38,29 @@ def smallest_gap(design: Design, baseline: Baseline, sign: int = 1) -> float | N
 
 
 def _critical(design: Design) -> float:
-    if design.tasks:  # Few tasks tell their own scatter poorly, as in Student's t.
-        return critical(0.05) + 2.9 / (design.tasks - 4)
-    if not design.looks:
-        return critical(0.05)
+    level = design.stages[-1].level
+    if design.tasks:  # Few tasks tell their own scatter poorly, and have few signs to flip.
+        return student_critical(level, design.tasks - 1) + 0.6 / (
+            design.tasks - fewest(design, Baseline()) + 1
+        )
     # The addition stands for the real gaps that are given up at an early look.
-    return critical(boundaries(design.looks)[design.repetitions].level) + 0.12
+    return critical(level) + 0.1 * bool(design.looks)
 
 
 def _in_spreads(design: Design, runs: int) -> float:
     scores = _critical(design) + _NORMAL.inv_cdf(LIKELY)
-    if design.tasks:
-        median_error = 1 if runs < 3 else math.sqrt(math.pi / 2 / (1 + 0.7 / runs))
-        return scores * median_error * math.sqrt(2 / runs / design.tasks)
-    # An interval on medians takes a gap about a quarter larger than one on means would.
-    return scores * 1.27 * math.sqrt(2 / runs)
+    if not design.tasks:  # Few runs tell their own scatter poorly, and have few relabellings.
+        level = design.stages[-1].level
+        scores += (
+            student_critical(level, 2 * runs - 3)
+            - critical(level)
+            + 0.5 / (runs - fewest(design, Baseline()) + 1)
+        )
+    return scores * math.sqrt(2 / runs / (design.tasks or 1))
 
 
 def _on_one_task(design: Design, runs: int, _: Baseline, rate: float, effect: float) -> float:
-    """Over every pair of scores for a few runs, where whole counts matter; else by the normal law."""
+    """Return the power over every pair of scores for a few runs, and by the normal law for more."""
     edge, moved = _critical(design), min(1, max(0, rate + effect))
     if runs > 12:
         pooled, own = (rate + moved) * (2 - rate - moved) / 2, rate * (1 - rate) + moved * (1 - moved)
@@ -73,14 +87,14 @@ def _in_a_suite(design: Design, runs: int, baseline: Baseline, rate: float, effe
     # Tasks whose two sides tie say nothing, and enough must be left.
     tied = _chance_of_a_tie(min(runs, 12), rate, mended, baseline.likeness)
     too_few = sum(
-        math.comb(design.tasks, count) * (1 - tied) ** count * tied ** (design.tasks - count)
-        for count in range(FEWEST_TASKS)
+        math.comb(design.tasks, left) * (1 - tied) ** left * tied ** (design.tasks - left)
+        for left in range(fewest(design, baseline))
     )
     return by_size * (1 - too_few)
 
 
 def _chance_of_a_tie(runs: int, rate: float, mended: float, likeness: float) -> float:
-    """Over tasks whose rates follow a beta law. Of the cell's `score` passes, `own` needed no mending."""
+    """Return the chance that both sides have one score, on a task whose rate follows a beta law."""
     a, b = rate * (1 / likeness - 1), (1 - rate) * (1 / likeness - 1)
 
     def log_beta(x: float, y: float) -> float:

@@ -1,4 +1,4 @@
-"""Runs as a table."""
+"""The runs of a matrix as a pandas table."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -21,8 +21,8 @@ _USAGE = {
 
 
 def column(metric: str) -> str:
-    """A metric's own name, unless the table already uses it."""
-    taken = metric in (*_ROW, *_USAGE, "duration") or metric.startswith("metrics.")
+    """Return a metric's column: its own name, unless the table already uses that."""
+    taken = metric in (*_ROW, *_USAGE, "duration", "started") or metric.startswith("metrics.")
     return f"metrics.{metric}" if taken else metric
 
 
@@ -31,8 +31,9 @@ def metric_names(rows: Sequence[Row], declared: Iterable[str] = ()) -> list[str]
 
 
 def frame(rows: Sequence[Row]) -> pd.DataFrame:
-    """One line per run. What was not reported or not judged is missing, never zero or false."""
+    """Return a line for each run. What was not reported or not judged is missing, never zero or false."""
     columns: dict[str, Any] = {field: [getattr(row, field) for row in rows] for field in _ROW}
+    columns["started"] = pd.to_datetime(pd.Series([row.started for row in rows], dtype=object), utc=True)
     columns["duration"] = pd.Series([row.duration for row in rows], dtype=float)
     for name, field in _USAGE.items():
         columns[name] = pd.Series([row.usage and getattr(row.usage, field) for row in rows], dtype=float)

@@ -1,17 +1,16 @@
-"""Each cell against the reference, and each axis value against its baseline."""
+"""The gaps that are judged one by one: for the typical run, for each task, and for each axis value."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trysquare.stats.boundaries import LEVEL
-from trysquare.stats.resample import Values
-from trysquare.stats.rule import Evidence, compare_pairs, compare_tasks, holm, without_noise
+from trysquare.stats.boundaries import CEILING, LEVEL
+from trysquare.stats.means import Sides, weigh
+from trysquare.stats.rule import Evidence, compare_pairs, holm
 from trysquare.stats.sample import KEPT, Measure, Population, Sample
 
 Contrast = Sequence[tuple[str, str]]
@@ -20,16 +19,18 @@ Contrast = Sequence[tuple[str, str]]
 
 class Gap(Struct, frozen=True, omit_defaults=True):
     cell: str
-    """For a factor, the axis value."""
+    """The cell, or for a factor the axis value."""
     measure: str
     gap: float
     low: float
     high: float
     p: float
     established: bool
-    kind: Literal["rate", "median", "ratio"]
+    kind: Literal["rate", "median", "mean", "ratio"]
     withheld: bool = False
-    """`validity` keeps different shares of the two sides' runs, so there can be no star."""
+    """The two sides are not comparable, so the gap cannot be established."""
+    lead: bool = False
+    """The gap in the mean stands out when taken alone, but is not claimed."""
     tasks: int | None = None
     """In a suite, how many tasks both sides have a value on."""
     task: str | None = None
@@ -42,13 +43,18 @@ class Gap(Struct, frozen=True, omit_defaults=True):
         """What the gap is when nothing differs."""
         return 1.0 if self.kind == "ratio" else 0.0
 
+    @property
+    def direction(self) -> Literal["higher", "lower"]:
+        return "higher" if self.gap > self.null else "lower"
 
-def gaps(sample: Sample) -> list[Gap]:
+
+def typical_gaps(sample: Sample) -> list[Gap]:
+    """Return the gaps in medians and rates between each cell and the reference, on a single task."""
     return adjusted(_to_reference(sample))
 
 
 def task_gaps(sample: Sample) -> list[Gap]:
-    """Each task as an experiment of its own."""
+    """Return the gaps of each task as an experiment of its own."""
     own = [replace(gap, task=task) for task in sample.tasks for gap in _to_reference(sample.of_task(task))]
     return adjusted(own)
 
@@ -56,7 +62,7 @@ def task_gaps(sample: Sample) -> list[Gap]:
 def factors(
     sample: Sample, axes: Mapping[str, Sequence[str]], grid: Mapping[str, Mapping[str, str]]
 ) -> list[Gap]:
-    """Main effects, over the pairs of cells that differ in one value. `grid` gives each cell's values."""
+    """Return main effects, over the pairs of cells that differ in one of the values that `grid` gives."""
     if sum(len(values) > 1 for values in axes.values()) < 2:
         return []  # They would repeat the gaps.
     cell_at = {frozenset(grid[cell].items()): cell for cell in sample.cells if grid.get(cell)}
@@ -77,32 +83,44 @@ def factors(
 def contrast_gaps(
     sample: Sample, name: str, contrast: Contrast, measures: Sequence[Measure], level: float = LEVEL
 ) -> list[Gap]:
-    """One gap for each measure that both sides have values of, with `p` not yet adjusted."""
-    if not contrast:
-        return []
-    withheld = _shares_differ(sample, contrast)
-    found = []
-    for measure in measures:
-        ratio = _is_ratio(sample, measure)
-        if not (evidence := _evidence(sample, sample.kept, contrast, measure, ratio, level)):
-            continue
-        gap, low, high = map(math.exp, evidence[:3]) if ratio else evidence[:3]
-        kind: Literal["rate", "median", "ratio"] = "ratio" if ratio else measure.kind
-        tasks = len(per_task(sample.kept, contrast, measure)) if sample.tasks else None
-        star = evidence.established and not withheld
-        found.append(Gap(name, measure.name, gap, low, high, evidence.p, star, kind, withheld, tasks))
+    """Return a gap for each measure that both sides have values of, with `p` not yet adjusted."""
+    withheld, found = bool(contrast) and is_withheld(sample, contrast), []
+    for measure in measures if contrast else ():
+        if sample.tasks:
+            if sides := _by_task(sample.kept, contrast, measure, measure in sample.costs):
+                found.append(as_gap(name, measure, sides, weigh([sides], level), withheld))
+        elif evidence := _by_run(sample, sample.kept, contrast, measure, level):
+            star = evidence.established and not withheld
+            found.append(Gap(name, measure.name, *evidence[:4], star, measure.kind, withheld))
     return found
 
 
-def per_task(runs: Population, contrast: Contrast, measure: Measure, ratio: bool = False) -> Values:
-    """The gap on each task that both sides have a value on; for a ratio, its logarithm."""
-    columns = []
-    for pair in contrast:
-        reference, cell = (runs.by_task(name, measure).to_numpy() for name in pair)
-        if ratio:
-            reference, cell = np.log(reference), np.log(cell)
-        columns.append(without_noise(cell - reference, np.abs(reference)))
-    return pd.DataFrame(columns).mean().dropna().to_numpy()
+def as_gap(name: str, measure: Measure, sides: Sides, found: Evidence, withheld: bool) -> Gap:
+    """Return the evidence on a gap in means in the form that reports give."""
+    gap, low, high = found[:3]
+    if sides.ratio:  # Two runs a side can give bounds that are too far out for a float.
+        gap, low, high = [math.exp(x if abs(x - gap) < 14 else (x - gap) * math.inf) for x in found[:3]]
+    kind: Literal["rate", "mean", "ratio"] = "ratio" if sides.ratio else "mean"
+    kind = "rate" if measure.kind == "rate" else kind
+    star, tasks = found.established and not withheld, len(sides.cell) if sides.paired else None
+    return Gap(name, measure.name, gap, low, high, found.p, star, kind, withheld, tasks=tasks)
+
+
+def is_withheld(sample: Sample, contrast: Contrast) -> bool:
+    """Say whether the sides are not comparable: the provider may have drifted, or the populations differ."""
+    return any(sample.drift(*pair) for pair in contrast) or shares_differ(sample, contrast)
+
+
+def shares_differ(sample: Sample, contrast: Contrast) -> bool:
+    """Say whether `validity` keeps different shares of the sides. A stricter level would withhold less."""
+    if all(sample.kept.size(cell) == sample.valid.size(cell) for pair in contrast for cell in pair):
+        return False
+    parts = [contrast, *([pair] for pair in contrast)] if len(contrast) > 1 else [contrast]
+    if sample.tasks:
+        return any(
+            (s := _by_task(sample.shares, part, KEPT)) and weigh([s], CEILING).established for part in parts
+        )
+    return any((e := _by_run(sample, sample.shares, part, KEPT, LEVEL)) and e.established for part in parts)
 
 
 def _to_reference(sample: Sample) -> list[Gap]:
@@ -111,36 +129,25 @@ def _to_reference(sample: Sample) -> list[Gap]:
     return [gap for cell in others for gap in contrast_gaps(sample, cell, [(reference, cell)], measures)]
 
 
-def _is_ratio(sample: Sample, measure: Measure) -> bool:
-    """A suite's costs, unless a zero leaves some task without one: dropping it would bias the rest."""
-    if not sample.tasks or measure not in sample.costs:
-        return False
-    return not any((sample.kept.by_task(cell, measure).to_numpy() <= 0).any() for cell in sample.cells)
-
-
-def _evidence(
-    sample: Sample,
-    runs: Population,
-    contrast: Contrast,
-    measure: Measure,
-    ratio: bool = False,
-    level: float = LEVEL,
+def _by_run(
+    sample: Sample, runs: Population, contrast: Contrast, measure: Measure, level: float
 ) -> Evidence | None:
-    draws, seed = sample.verdict.draws, sample.verdict.seed
-    if sample.tasks:
-        by_task = per_task(runs, contrast, measure, ratio)
-        return compare_tasks(by_task, draws, seed) if len(by_task) else None
     pairs = [(runs.values(reference, measure), runs.values(cell, measure)) for reference, cell in contrast]
-    pairs = [pair for pair in pairs if all(map(len, pair))]
-    return compare_pairs(pairs, measure.statistic, draws, seed, level) if pairs else None
+    if not (pairs := [pair for pair in pairs if all(map(len, pair))]):
+        return None
+    return compare_pairs(pairs, measure.statistic, sample.verdict.draws, sample.verdict.seed, level)
 
 
-def _shares_differ(sample: Sample, contrast: Contrast) -> bool:
-    """At the plain level even at a planned look: a stricter one would withhold fewer stars."""
-    if all(sample.kept.size(cell) == sample.valid.size(cell) for pair in contrast for cell in pair):
-        return False
-    parts = [contrast, *([pair] for pair in contrast)] if len(contrast) > 1 else [contrast]
-    return any((e := _evidence(sample, sample.shares, part, KEPT)) and e.established for part in parts)
+def _by_task(runs: Population, contrast: Contrast, measure: Measure, is_cost: bool = False) -> Sides | None:
+    """Return each side's mean on each task, over the pairs in which both sides have a value on it."""
+    means = np.array([[runs.by_task(name, measure) for name in pair] for pair in contrast])
+    known = ~np.isnan(means).any(axis=1, keepdims=True)
+    if not (tasks := known.any(axis=(0, 1))).any():
+        return None
+    reference, cell = np.where(known, means, 0).sum(axis=0)[:, tasks] / known.sum(axis=0)[:, tasks]
+    return Sides(
+        reference, cell, True, measure.kind == "rate", is_cost and min(reference.sum(), cell.sum()) > 0
+    )
 
 
 def adjusted(table: list[Gap]) -> list[Gap]:

@@ -1,10 +1,14 @@
-"""Where each cell stands by itself: its scores and its costs."""
+"""Where each cell stands by itself: its scores, its typical costs and what was paid for it."""
 
 import numpy as np
+import pandas as pd
 from msgspec import Struct
 
+from trysquare.stats.frame import frame
 from trysquare.stats.resample import bounds, point, resample
-from trysquare.stats.sample import Measure, Population, Sample
+from trysquare.stats.sample import Measure, Population, Sample, reported
+
+_NO_RESULT = ("empty", "missing")
 
 
 class CellScore(Struct, frozen=True, omit_defaults=True):
@@ -12,7 +16,8 @@ class CellScore(Struct, frozen=True, omit_defaults=True):
     metric: str
     n: int
     value: float
-    """A rate as a fraction, or a median."""
+    """The rate as a fraction, or the median of a number."""
+    mean: float
     passed: int | None = None
     task: str | None = None
 
@@ -26,34 +31,90 @@ class Cost(Struct, frozen=True):
     high: float
 
 
+class CellSpend(Struct, frozen=True):
+    """What a cell took of one cost, failed attempts and the runs that were left out included."""
+
+    cell: str
+    measure: str
+    runs: int
+    total: float
+    unreported: int
+    """How many runs and attempts lack this figure. If any do, the total is too low and nothing is derived."""
+    mean: float | None
+    per_solved: float | None
+
+
 def score(runs: Population, cell: str, measure: Measure) -> CellScore | None:
     values = runs.values(cell, measure)
     if not len(values):
         return None
     passed = int(values.sum()) if measure.kind == "rate" else None
-    return CellScore(cell, measure.name, len(values), point(values, measure.statistic), passed)
+    return CellScore(
+        cell, measure.name, len(values), point(values, measure.statistic), float(values.mean()), passed
+    )
 
 
 def scores(sample: Sample) -> list[CellScore]:
-    """Before the validity filter. In a suite, totals over the tasks."""
+    """Return each cell's scores before the validity filter, and in a suite over all its tasks."""
     found = (score(sample.valid, cell, m) for cell in sample.cells for m in sample.metrics.values())
     return list(filter(None, found))
 
 
 def task_scores(sample: Sample) -> list[CellScore]:
-    """The criterion on each task, over the runs that the gaps come from."""
+    """Return the criterion on each task, over the runs that the validity filter keeps."""
     if not (sample.tasks and (measure := sample.criterion)):
         return []
     runs = sample.kept.runs.dropna(subset=[measure.name])
     groups = runs[measure.name].astype(float).groupby([runs["task"], runs["cell"]], sort=False)
     table = groups.agg(["count", measure.statistic, "sum"]).reset_index()
     return [
-        CellScore(cell, measure.name, n, value, int(total) if measure.kind == "rate" else None, task)
+        CellScore(
+            cell, measure.name, n, value, total / n, int(total) if measure.kind == "rate" else None, task
+        )
         for task, cell, n, value, total in table.itertuples(index=False)
     ]
 
 
+def spend(sample: Sample) -> list[CellSpend]:
+    """Return what each cell took in all, for each run that has a result, and for each solved task."""
+    if not sample.costs:
+        return []
+    recorded = {attempt.run.id for attempt in sample.failed}
+    others = [
+        row
+        for row in sample.rows
+        if row.state != "valid" and row.usage and (row.state not in _NO_RESULT or row.id not in recorded)
+    ]
+    tables = [
+        sample.valid.runs,
+        *([frame(others)] if others else []),
+        *([sample.wasted] if sample.failed else []),
+    ]
+    names = [measure.name for measure in sample.costs]
+    paid = pd.DataFrame({name: np.concatenate([reported(table, name) for table in tables]) for name in names})
+    by_cell = paid.groupby(np.concatenate([table["cell"] for table in tables]), sort=False)
+    totals, reports, found = by_cell.sum(), by_cell.count().to_numpy().tolist(), []
+    for cell, sums, counts in zip(totals.index, totals.to_numpy().tolist(), reports, strict=True):
+        runs = sum(row.state not in _NO_RESULT for row in sample.rows_of.get(cell, ()))
+        size, divisors = len(by_cell.indices[cell]), (runs, solved(sample, cell))
+        for name, total, known in zip(names, sums, counts, strict=True):
+            mean, each = (total / n if n and known == size else None for n in divisors)
+            found += [CellSpend(cell, name, runs, total, size - known, mean, each)] if known else []
+    return found
+
+
+def solved(sample: Sample, cell: str) -> int | None:
+    """Count the kept runs that are on the criterion's good side, unless it is a number with no such side."""
+    if not (measure := sample.criterion):
+        return None
+    values = sample.valid.column(measure)
+    if not ((values == 0) | (values == 1) | np.isnan(values)).all():
+        return None
+    return int((sample.kept.values(cell, measure) == (sample.verdict.better != "lower")).sum())
+
+
 def costs(sample: Sample) -> list[Cost]:
+    """Return the median of each cost with its interval, over the runs that the validity filter keeps."""
     found = []
     for cell in sample.cells:
         for measure in sample.costs:
@@ -61,7 +122,8 @@ def costs(sample: Sample) -> list[Cost]:
             if measure.name == "turns" or not (n := len(values)):
                 continue
             if sample.tasks:  # Runs of one task are alike, so the task is the unit here too.
-                values = sample.kept.by_task(cell, measure).dropna().to_numpy().astype(np.float64)
+                values = sample.kept.by_task(cell, measure, "median")
+                values = values[~np.isnan(values)]
             [drawn] = resample([values], "median", sample.verdict.draws, sample.verdict.seed)
             found.append(Cost(cell, measure.name, n, point(values, "median"), *bounds(drawn)))
     return found

@@ -1,6 +1,5 @@
-"""Planned looks: whether a cell stops, and the gaps of a matrix whose cells did."""
+"""Planned looks: whether a cell stops, and on which runs each cell is then compared."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
@@ -8,7 +7,8 @@ from msgspec.structs import replace
 
 from trysquare.archive.records import Row, Stop
 from trysquare.spec.model import Experiment
-from trysquare.stats.boundaries import Look, boundaries, repeated_p
+from trysquare.stats.boundaries import Look, Standard, boundaries, repeated_p
+from trysquare.stats.claims import on_criterion
 from trysquare.stats.gaps import Gap, adjusted, contrast_gaps
 from trysquare.stats.rule import Evidence
 from trysquare.stats.sample import Sample
@@ -16,43 +16,44 @@ from trysquare.stats.sample import Sample
 Why = Literal["established", "futile"]
 
 
-def decide(found: Gap | Evidence, look: Look) -> Why | None:
-    """`found` is the criterion's gap at this look's level, with `p` not adjusted."""
+def decide(found: Evidence, look: Look) -> Why | None:
+    """Return why a cell with this evidence on the criterion stops at this look, if it does."""
     return "established" if found.established else "futile" if found.p > look.futile else None
 
 
 def verdict_at(experiment: Experiment, rows: Sequence[Row], cell: str, look: int) -> Why | None:
-    """Why the cell stops at this look, if it does. Only its own runs and the reference's have a say."""
-    pair, boundary = (experiment.verdict.reference, cell), boundaries(experiment.looks)[look]
+    """Return why the cell stops at this look, if it does. The runs of other cells have no say."""
+    standard = Standard(len({*experiment.cells, *(row.cell for row in rows)}), experiment.looks, look)
+    pair = (experiment.verdict.reference, cell)
     sample = Sample([row for row in rows if row.cell in pair and row.repetition < look], experiment.verdict)
-    found = contrast_gaps(sample, cell, [pair], list(filter(None, [sample.criterion])), boundary.level)
-    return decide(found[0], boundary) if found else None
+    found = on_criterion(sample, cell, standard)
+    return decide(found, standard.boundary()) if found else None
 
 
-def ends(sample: Sample, looks: tuple[int, ...], stops: Sequence[Stop]) -> dict[str, int]:
-    """The last look that each cell reached, or 0. Runs past it are covered by no boundary."""
-    runs = Counter(row.cell for row in sample.rows)
-    stopped = {stop.cell: stop.repetitions for stop in stops}
+def compared_at(sample: Sample, looks: tuple[int, ...], stops: Sequence[Stop]) -> dict[str, int]:
+    """Return, for each cell, the last look that it and the reference both reached before a stop.
+
+    The levels hold at all looks together, so they hold wherever and for whatever reason a cell stopped:
+    for every measure, and against any reference.
+    """
+    reached = {cell: len(rows) for cell, rows in sample.rows_of.items()}
+    reached |= {stop.cell: min(stop.repetitions, reached.get(stop.cell, 0)) for stop in stops}
+    reference = reached.pop(sample.verdict.reference)
     return {
-        cell: max((look for look in looks if look <= min(count, stopped.get(cell, count))), default=0)
-        for cell, count in runs.items()
+        cell: max(passed)
+        for cell, runs in reached.items()
+        if (passed := [look for look in looks if look <= min(runs, reference)])
     }
 
 
-def gaps(sample: Sample, looks: tuple[int, ...], stops: Sequence[Stop]) -> list[Gap]:
-    """Each pair at the earlier of its two ends.
-
-    Repeated intervals hold at all looks together, so they hold wherever and for whatever reason a cell
-    stopped: for every measure, and against any reference.
-    """
-    reference, end, found = sample.verdict.reference, ends(sample, looks, stops), []
-    for cell in sample.cells:
-        if cell != reference and (look := min(end[cell], end[reference])):
-            seen, level = sample.first(look), boundaries(looks)[look].level
-            found += [
-                replace(gap, p=repeated_p(looks, look, gap.p), repetitions=look)
-                for gap in contrast_gaps(
-                    seen, cell, [(reference, cell)], [*seen.costs, *seen.outcomes], level
-                )
-            ]
+def typical_gaps(sample: Sample, looks: tuple[int, ...], compared: dict[str, int]) -> list[Gap]:
+    """Return the gaps for the typical run, with each cell at the look that `compared` gives."""
+    found = []
+    for cell, look in compared.items():
+        seen, level = sample.first(look), boundaries(looks)[look].level
+        pair, measures = (sample.verdict.reference, cell), [*seen.costs, *seen.outcomes]
+        found += [
+            replace(gap, p=repeated_p(looks, look, gap.p), repetitions=look)
+            for gap in contrast_gaps(seen, cell, [pair], measures, level)
+        ]
     return adjusted(found)

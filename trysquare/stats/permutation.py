@@ -1,4 +1,4 @@
-"""Two-sided permutation tests: of ranks between two samples, and of signs over tasks."""
+"""Two-sided permutation tests: of ranks, rates and means between two samples, and of signs over tasks."""
 
 import math
 from collections.abc import Sequence
@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trysquare.stats.resample import Values, blocks, stream
+from trysquare.stats.boundaries import LEVEL
+from trysquare.stats.resample import Values
 
 Pair = tuple[Values, Values]
 """The reference's values and the cell's."""
 
 _EXACT_RANKS = 40 * 80  # The smaller side times the total, up to which every relabelling is counted.
-_EXACT_SIGNS = 28
+SMALL_TABLE = 400  # The runs in all, up to which every table of two scores is counted.
 
 
 class Tail(NamedTuple):
@@ -34,7 +35,7 @@ class Tail(NamedTuple):
 
 
 def rank_test(pairs: Sequence[Pair]) -> Tail:
-    """On the sum of the cells' midranks. With several pairs, runs change sides only within their pair."""
+    """Test the sum of the cells' midranks. With several pairs, runs change sides only within their pair."""
     pooled = [np.concatenate(pair) for pair in pairs]
     levels = np.unique(np.concatenate(pooled))
     # With two values the rank sum is a count in disguise, whose law is known at any size.
@@ -52,20 +53,64 @@ def rank_test(pairs: Sequence[Pair]) -> Tail:
     else:
         variance = sum(size * (len(s) - size) / (len(s) - 1) * float(s.var()) for s, size in strata)
         return Tail(math.erfc(distance / math.sqrt(2 * variance)), 0) if variance else Tail(0, 1)
-    law = reduce(np.convolve, laws)
+    return _tail(reduce(np.convolve, laws), expected, distance)
+
+
+def rate_test(reference: Values, cell: Values) -> float:
+    """Return a p for two rates that holds its level whatever the true rate, and wastes little of it."""
+    tail = rank_test([(reference, cell)])
+    if tail.mid_p >= LEVEL:
+        return tail.mid_p
+    small = len(reference) + len(cell) <= SMALL_TABLE
+    return worst_noise(tail.mid_p, len(reference), len(cell)) if small else tail.p
+
+
+def mean_test(reference: Values, cell: Values) -> float:
+    """Return the p of a gap in means over every relabelling, or 0 if there are too many to count."""
+    pooled = np.concatenate([reference, cell])
+    if min(len(reference), len(cell)) * len(pooled) > _EXACT_RANKS:
+        return 0.0
+    scores = _in_steps(pooled - pooled.min(), 840 if len(pooled) <= 20 else 60)
+    expected = len(cell) * float(scores.mean())
+    law = _sum_law(tuple(np.sort(scores).tolist()), len(cell))
+    return _tail(law, expected, abs(int(scores[len(reference) :].sum()) - expected)).p
+
+
+def sign_test(gaps: Values) -> float:
+    """Return the p of the sum of the tasks' gaps, over every way to flip their signs."""
+    if not len(gaps := gaps[gaps != 0]):
+        return 1.0
+    sizes = _in_steps(np.abs(gaps), 840 if len(gaps) <= 40 else 60)
+    # The chance of each sum of the sizes with a minus, as far as the lesser of the two observed sums.
+    law = np.zeros(min(sizes[gaps < 0].sum(), sizes[gaps > 0].sum()) + 1)
+    law[0] = 1
+    for size in sizes.tolist():
+        law[size:] += law[:-size]
+        law /= 2
+    return min(1.0, 2 * float(law.sum()))
+
+
+def _in_steps(values: Values, steps: int) -> NDArray[np.int64]:
+    """Round values up to whole steps of the largest, so that sums can be counted. A test stays exact."""
+    whole = np.ceil(values / values.max() * steps * (1 - 1e-9)).astype(np.int64)
+    reduced: NDArray[np.int64] = whole // np.gcd.reduce(whole)
+    return reduced
+
+
+def _tail(law: Values, expected: float, distance: float) -> Tail:
     excess = np.abs(np.arange(len(law)) - expected) - distance
     return Tail(float(law[excess > 1e-7].sum()), float(law[np.abs(excess) <= 1e-7].sum()))
 
 
 def worst_noise(mid_p: float, reference: int, cell: int) -> float:
-    """How often noise gives a mid-p this small at these sizes, at the true rate where it is likeliest."""
+    """Return how often noise gives a mid-p this small at these sizes, at the rate where it is likeliest."""
     marked, mid_ps, chances, binomial = _every_table(reference, cell)
     return float((binomial @ np.bincount(marked, chances * (mid_ps <= mid_p + 1e-11))).max())
 
 
 @lru_cache(maxsize=16)
 def _every_table(reference: int, cell: int) -> tuple[NDArray[np.int64], Values, Values, Values]:
-    """Each result's number of marked runs, mid-p and chance given that number; and that number's law."""
+    """Return each table's marked runs, mid-p and chance given those runs, and the law of their number."""
     total = reference + cell
     mid_ps, chances = [], []
     for marked in range(total + 1):
@@ -85,47 +130,15 @@ def _every_table(reference: int, cell: int) -> tuple[NDArray[np.int64], Values, 
     )
 
 
-def sign_test(gaps: Values, draws: int, seed: int) -> Tail:
-    """On the sum of the gaps, each taken with either sign."""
-    gaps = gaps[gaps != 0]
-    distance, noise = abs(float(gaps.sum())), 1e-9 * float(np.abs(gaps).sum())
-    if len(gaps) > _EXACT_SIGNS:
-        generator = stream(seed)
-        shapes = ((rows.stop - rows.start, len(gaps)) for rows in blocks(draws, len(gaps)))
-        sums = [np.where(generator.random_sample(shape) < 0.5, gaps, -gaps).sum(axis=1) for shape in shapes]
-        # The observed signs count as one more draw, which keeps a sampled test at its level.
-        excess = np.append(np.abs(np.concatenate(sums)), distance) - distance
-        return Tail(float((excess > noise).mean()), float((np.abs(excess) <= noise).mean()))
-    # All 2^n sums, from the 2^(n/2) of each half.
-    left, right = (np.sort(_signed_sums(half)) for half in np.array_split(gaps, 2))
-
-    def share_above(limit: float) -> float:
-        if limit < 0:
-            return 1.0
-        return (
-            2 * float((len(right) - np.searchsorted(right, limit - left, "right")).sum()) / (1 << len(gaps))
-        )
-
-    beyond = share_above(distance + noise)
-    return Tail(beyond, (share_above(distance - noise) if len(gaps) else 1.0) - beyond)
-
-
-def _signed_sums(gaps: Values) -> Values:
-    sums = np.zeros(1)
-    for gap in gaps:
-        sums = np.concatenate([sums - gap, sums + gap])
-    return sums
-
-
 def _doubled_ranks(values: Values) -> NDArray[np.int64]:
-    """Twice the midranks, which makes them whole."""
+    """Return twice the midranks, which makes them whole."""
     _, level, ties = np.unique(values, return_inverse=True, return_counts=True)
     doubled: NDArray[np.int64] = (2 * np.cumsum(ties) - ties + 1)[level]
     return doubled
 
 
 def _count_law(total: int, marked: int, size: int) -> Values:
-    """Hypergeometric: the chance of each number of marked runs among `size`."""
+    """Return the hypergeometric chance of each number of marked runs among `size`."""
     least, most = max(0, size + marked - total), min(size, marked)
     count = np.arange(least, most, dtype=float)
     steps = (marked - count) * (size - count) / ((count + 1) * (total - marked - size + count + 1))
@@ -136,7 +149,7 @@ def _count_law(total: int, marked: int, size: int) -> Values:
 
 @lru_cache(maxsize=256)
 def _sum_law(scores: tuple[int, ...], size: int) -> Values:
-    """The chance of each sum of `size` of these ascending scores."""
+    """Return the chance of each sum of `size` of these ascending scores."""
     total = len(scores)
     if size > total - size:
         others = _sum_law(scores, total - size)

@@ -1,4 +1,4 @@
-"""What the rule of evidence does with every pair of scores, for sides of one size."""
+"""What the rule of claims does with every pair of scores, for sides of one size."""
 
 import math
 from collections.abc import Callable
@@ -8,33 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trysquare.stats.boundaries import Look
-from trysquare.stats.permutation import Pair, rank_test
-from trysquare.stats.resample import Values, bound_ranks
-from trysquare.stats.rule import rejects
+from trysquare.stats.means import Sides, p_value
+from trysquare.stats.resample import Values
 
 _KNOTS = 81
 
 
 @cache
-def fates(runs: int, look: Look, draws: int) -> tuple[Values, Values]:
-    """By the two sides' scores: the chance that the gap is established, and that the cell is given up.
-
-    Near the edge the draws decide, and they depend on the order of the runs. Whole rows of tables lie there,
-    so asking the rule about one order would be several points off.
-    """
-    laws = np.array([binomial(runs, score / runs) for score in range(runs + 1)])
-    at_most = (laws.cumsum(axis=1) @ laws.T).clip(0, 1)
-    crossing = np.minimum(at_most, at_most.T)  # The chance that one draw reaches zero or goes past it.
-    rejected = _far_enough(runs, lambda pairs: rejects(rank_test(pairs), pairs, "mean", look.level))
-    established = rejected * _at_most(bound_ranks(draws, look.level)[0], draws, crossing)
-    if look.futile == 1:
-        return established, np.zeros_like(established)
-    hopeful = _far_enough(runs, lambda pairs: rank_test(pairs).mid_p <= look.futile)
-    return established, 1 - hopeful * _at_most(int(look.futile / 2 * draws), draws, crossing)
+def fates(runs: int, look: Look) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Return, by the two sides' scores, whether the gap is claimed and whether the cell is given up."""
+    claimed = _far_enough(runs, lambda p: p < look.level)
+    return claimed, ~_far_enough(runs, lambda p: p <= look.futile) if look.futile < 1 else claimed & False
 
 
 def binomial(runs: int, rate: float) -> Values:
-    """The chance of each score."""
+    """Return the chance of each score."""
     scores = np.arange(runs + 1)
     if not 0 < rate < 1:
         return np.where(scores == runs * (rate >= 1), 1.0, 0.0)
@@ -43,23 +31,13 @@ def binomial(runs: int, rate: float) -> Values:
     return law
 
 
-def _at_most(count: int, draws: int, chance: Values) -> Values:
-    """That `count` of the draws cross at most: binomial, which is nearly normal on the arcsine scale."""
-    scores = (
-        2 * math.sqrt(draws) * (math.asin(math.sqrt((count + 0.75) / draws)) - np.arcsin(np.sqrt(chance)))
-    )
-    grid = np.linspace(-6, 6, 241)
-    return np.where(
-        chance > 0, np.interp(scores, grid, [math.erfc(-z / math.sqrt(2)) / 2 for z in grid], 0, 1), 1
-    )
-
-
-def _far_enough(runs: int, test: Callable[[list[Pair]], bool]) -> NDArray[np.bool_]:
-    """Asks the test only along the edge of its region, since a wider gap is always stronger evidence."""
+def _far_enough(runs: int, test: Callable[[float], bool]) -> NDArray[np.bool_]:
+    """Return the pairs of scores whose p passes a test. Only the edge is asked: wider gaps are stronger."""
     scores = np.arange(runs + 1)
 
     def holds(low: int, high: int) -> bool:
-        return test([((scores[:-1] < low).astype(float), (scores[:-1] < high).astype(float))])
+        reference, cell = ((scores[:-1] < score).astype(float) for score in (low, high))
+        return test(p_value(Sides(reference, cell, binary=True)))
 
     knots, least, distance = np.unique(np.linspace(0, runs, _KNOTS).round().astype(int)).tolist(), [], 0
     for low in knots:

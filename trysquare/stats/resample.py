@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
+from statistics import median
 from typing import Any, Literal
 
 import numpy as np
@@ -19,11 +20,11 @@ _last_picks: dict[tuple[tuple[int, ...], int, int], list[NDArray[Any]]] = {}
 
 
 def point(values: Values, statistic: Statistic) -> float:
-    return float(np.median(values) if statistic == "median" else values.mean())
+    return float(median(values.tolist()) if statistic == "median" else values.mean())
 
 
 def resample(samples: Sequence[Values], statistic: Statistic, draws: int, seed: int) -> list[Values]:
-    """Each sample's statistic in every draw. A draw takes its uniforms for the samples in turn."""
+    """Return each sample's statistic in every draw. A draw takes its uniforms for the samples in turn."""
     sizes = tuple(map(len, samples))
     return [
         _drawn(np.asarray(values, float).tobytes(), statistic, sizes, position, draws, seed)
@@ -32,23 +33,21 @@ def resample(samples: Sequence[Values], statistic: Statistic, draws: int, seed: 
 
 
 def bounds(drawn: Values, level: float = LEVEL) -> tuple[float, float]:
-    ordered, (low, high) = np.sort(drawn), bound_ranks(len(drawn), level)
-    return float(ordered[low]), float(ordered[high])
+    ordered, last = np.sort(drawn), len(drawn) - 1
+    return float(ordered[int(level / 2 * len(drawn))]), float(
+        ordered[min(last, int((1 - level / 2) * len(drawn)))]
+    )
 
 
-def bound_ranks(draws: int, level: float) -> tuple[int, int]:
-    return int(level / 2 * draws), min(draws - 1, int((1 - level / 2) * draws))
-
-
-def stream(seed: int) -> np.random.RandomState:
-    """numpy's Mersenne Twister, in the state that `random.Random(seed)` starts from."""
+def _stream(seed: int) -> np.random.RandomState:
+    """Return numpy's Mersenne Twister, in the state that `random.Random(seed)` starts from."""
     *key, position = random.Random(seed).getstate()[1]
     generator = np.random.RandomState(0)
     generator.set_state(("MT19937", np.array(key, np.uint32), position, 0, 0.0))
     return generator
 
 
-def blocks(draws: int, width: int) -> list[slice]:
+def _blocks(draws: int, width: int) -> list[slice]:
     rows = max(1, _BLOCK // width)
     return [slice(start, min(start + rows, draws)) for start in range(0, draws, rows)]
 
@@ -61,11 +60,11 @@ def _drawn(
     values = np.frombuffer(data)
     if values.min() == values.max():
         return np.full(draws, values[0])
-    picks, size = indices(sizes, draws, seed)[position], len(values)
+    picks, size = _indices(sizes, draws, seed)[position], len(values)
     drawn = np.empty(draws)
     levels, ranks = np.unique(values, return_inverse=True)
     codes = ranks.astype(np.int32)  # These sort several times faster than the values.
-    for rows in blocks(draws, size):
+    for rows in _blocks(draws, size):
         if statistic == "mean":
             drawn[rows] = values.take(picks[rows]).sum(axis=1) / size
         else:
@@ -75,15 +74,15 @@ def _drawn(
     return drawn
 
 
-def indices(sizes: tuple[int, ...], draws: int, seed: int) -> list[NDArray[Any]]:
-    """The picks, which depend on the sizes alone: one table of draws x size for each sample."""
+def _indices(sizes: tuple[int, ...], draws: int, seed: int) -> list[NDArray[Any]]:
+    """Return which runs each draw picks, as a table for each sample. It depends on the sizes alone."""
     key = (sizes, draws, seed)
     if tables := _last_picks.get(key):
         return tables
     _last_picks.clear()  # First, unlike lru_cache: at 10,000 runs one set takes 200 MB.
-    generator, scale = stream(seed), np.repeat(sizes, sizes).astype(float)
+    generator, scale = _stream(seed), np.repeat(sizes, sizes).astype(float)
     tables = [np.empty((draws, size), np.min_scalar_type(size)) for size in sizes]
-    for rows in blocks(draws, len(scale)):
+    for rows in _blocks(draws, len(scale)):
         scaled = generator.random_sample((rows.stop - rows.start, len(scale)))
         scaled *= scale
         for table, size, end in zip(tables, sizes, accumulate(sizes), strict=True):

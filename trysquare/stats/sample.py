@@ -2,24 +2,29 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from trysquare.archive.records import Row
+from trysquare.archive.records import Attempt, Row
+from trysquare.plan.drift import Drift, drift
 from trysquare.spec.model import Verdict
 from trysquare.stats.frame import column, frame, metric_names
 from trysquare.stats.resample import Statistic, Values
 
 COSTS = ("in", "out", "turns", "duration", "cost")
+MAIN_COSTS = ("cost", "in", "duration")
+"""The first of these that was reported says best what a run is paid with."""
 
 
 class Measure(NamedTuple):
     name: str
     kind: Literal["rate", "median"]
     whole: bool = False
-    """A cost that is only ever counted in whole units."""
+    """True for a cost that is only ever counted in whole units."""
 
     @property
     def statistic(self) -> Statistic:
@@ -33,28 +38,30 @@ class Population:
         self.runs = runs
         self._positions = runs.groupby("cell", sort=False).indices
         self._columns: dict[str, Values] = {}
-        self._by_task: dict[str, pd.DataFrame] = {}
+        self._by_task: dict[tuple[str, Statistic], pd.DataFrame] = {}
+
+    def positions(self, cell: str) -> NDArray[np.int64]:
+        return np.asarray(self._positions.get(cell, ()), np.int64)
 
     def size(self, cell: str) -> int:
-        return len(self._positions.get(cell, ()))
+        return len(self.positions(cell))
 
     def values(self, cell: str, measure: Measure) -> Values:
-        """In row order, without the runs that have no value."""
-        if cell not in self._positions:
-            return np.empty(0)
-        values: Values = self._column(measure)[self._positions[cell]]
+        """Return the cell's values in row order, without the runs that have none."""
+        values: Values = self.column(measure)[self.positions(cell)] if self.size(cell) else np.empty(0)
         return values[~np.isnan(values)]
 
-    def by_task(self, cell: str, measure: Measure) -> "pd.Series[float]":
-        """The rate or median on every task, missing where this cell has no value."""
-        if measure.name not in self._by_task:
-            values = pd.Series(self._column(measure), index=self.runs.index)
-            groups = values.groupby([self.runs["task"], self.runs["cell"]])
-            self._by_task[measure.name] = groups.agg(measure.statistic).unstack()
-        table = self._by_task[measure.name]
-        return table[cell] if cell in table else pd.Series(np.nan, index=table.index)
+    def by_task(self, cell: str, measure: Measure, statistic: Statistic = "mean") -> Values:
+        """Return the cell's mean or median on every task, which is NaN where it has no value."""
+        if (key := (measure.name, statistic)) not in self._by_task:
+            values = pd.Series(self.column(measure), index=self.runs.index)
+            self._by_task[key] = (
+                values.groupby([self.runs["task"], self.runs["cell"]]).agg(statistic).unstack()
+            )
+        table = self._by_task[key]
+        return table[cell].to_numpy(float) if cell in table else np.full(len(table), np.nan)
 
-    def _column(self, measure: Measure) -> Values:
+    def column(self, measure: Measure) -> Values:
         if measure.name not in self._columns:
             self._columns[measure.name] = self.runs[measure.name].to_numpy(float, na_value=np.nan)
         return self._columns[measure.name]
@@ -64,34 +71,40 @@ class Sample:
     """A matrix's valid runs, before and after the validity filter."""
 
     def __init__(
-        self, rows: Sequence[Row], verdict: Verdict, cells: Iterable[str] = (), metrics: Iterable[str] = ()
+        self,
+        rows: Sequence[Row],
+        verdict: Verdict,
+        cells: Iterable[str] = (),
+        metrics: Iterable[str] = (),
+        failed: Sequence[Attempt] = (),
     ) -> None:
-        """`cells` and `metrics` give the order; whatever else the rows hold comes after them."""
-        self.rows, self.verdict = rows, verdict
+        """Take the order from `cells` and `metrics`; whatever else the rows hold comes after them."""
+        self.rows, self.verdict, self.failed = rows, verdict, failed
+        self._paid: dict[str, Values] = {}
+        self._drifts: dict[tuple[str, str], Drift | None] = {}
         self._first: dict[int, Sample] = {}
         present = dict.fromkeys(row.cell for row in rows)
         self.cells = list(dict.fromkeys([*(cell for cell in cells if cell in present), *present]))
         self.tasks = list(dict.fromkeys(row.task for row in rows if row.task))
+        self.rows_of: dict[str, list[Row]] = {cell: [] for cell in self.cells}
+        for row in rows:
+            self.rows_of[row.cell].append(row)
 
         valid = [row for row in rows if row.state == "valid"]
         runs = frame(valid)
         kept = np.array([all(row.metrics.get(m) is True for m in verdict.validity) for row in valid], bool)
-        self.valid, self.kept = Population(runs), Population(runs[kept])
-        self.shares = Population(runs[["cell", "task"]].assign(kept=kept))
-        """Whether `validity` keeps each valid run, as the measure KEPT."""
+        self.valid = Population(runs)
+        self.kept = self.valid if kept.all() else Population(runs[kept])
+        self.is_kept, self.task_numbers = kept, pd.factorize(runs["task"], use_na_sentinel=False)[0]
 
         self.metrics: dict[str, Measure] = {}
-        """By metric name: those that are all booleans or all numbers. The rest is diagnostic."""
+        """The metrics that are all booleans or all numbers, by name. The others are not compared."""
         for metric in metric_names(valid, metrics):
             name = column(metric)
             if name in runs and runs[name].dtype != object:
                 self.metrics[metric] = Measure(name, "rate" if runs[name].dtype == "boolean" else "median")
-        reported = {name: runs[name].dropna() for name in COSTS}
-        self.costs = [
-            Measure(name, "median", bool((values % 1 == 0).all()))
-            for name, values in reported.items()
-            if len(values)
-        ]
+        known = {name: runs[name].dropna().to_numpy() for name in COSTS}
+        self.costs = [Measure(name, "median", not (own % 1).any()) for name, own in known.items() if len(own)]
 
     @property
     def criterion(self) -> Measure | None:
@@ -104,14 +117,43 @@ class Sample:
 
     @property
     def spend(self) -> Measure | None:
-        """The one cost that best says what a run is paid with."""
+        """The first of the main costs that every cell reported."""
         by_name = {measure.name: measure for measure in self.costs}
-        found = [by_name[name] for name in ("cost", "in", "duration") if name in by_name]
+        found = [by_name[name] for name in MAIN_COSTS if name in by_name]
         cells = [cell for cell in self.cells if self.kept.size(cell)]
         return next((m for m in found if all(len(self.kept.values(cell, m)) for cell in cells)), None)
 
+    @cached_property
+    def shares(self) -> Population:
+        """Whether `validity` keeps each valid run, as the measure KEPT."""
+        return Population(self.valid.runs[["cell", "task"]].assign(kept=self.is_kept))
+
+    @cached_property
+    def wasted(self) -> pd.DataFrame:
+        """The failed attempts that used anything, as a table of runs. They add no time to their run."""
+        used = [a for a in self.failed if a.usage and (a.usage.tokens or a.usage.cost)]
+        return frame([Row(id=a.run.id, cell=a.run.cell, usage=a.usage, duration=0) for a in used])
+
+    def paid(self, measure: Measure) -> Values:
+        """Return what each valid run took with its failed attempts, or NaN if a part was not reported."""
+        if measure.name not in self._paid:
+            runs = self.valid.runs
+            paid = reported(runs, measure.name)
+            if self.failed:
+                wasted = pd.Series(reported(self.wasted, measure.name))
+                by_run = wasted.groupby(self.wasted["id"]).agg(lambda own: own.sum(skipna=False))
+                paid = paid + by_run.reindex(runs["id"], fill_value=0).to_numpy(float)
+            self._paid[measure.name] = paid
+        return self._paid[measure.name]
+
+    def drift(self, reference: str, cell: str) -> Drift | None:
+        if (reference, cell) not in self._drifts:
+            own, theirs = (self.rows_of.get(name, []) for name in (cell, reference))
+            self._drifts[reference, cell] = drift(own, theirs)
+        return self._drifts[reference, cell]
+
     def first(self, count: int) -> "Sample":
-        """Each cell's first runs, as a planned look saw them."""
+        """Return each cell's first runs, as a planned look saw them."""
         if count not in self._first:
             seen: Counter[str] = Counter()
             rows = []
@@ -119,11 +161,11 @@ class Sample:
                 seen[row.cell] += 1
                 if seen[row.cell] <= count:
                     rows.append(row)
-            self._first[count] = Sample(rows, self.verdict, self.cells, self.metrics)
+            self._first[count] = Sample(rows, self.verdict, self.cells, self.metrics, self.failed)
         return self._first[count]
 
     def of_task(self, task: str) -> "Sample":
-        """That task's runs as an experiment of their own."""
+        """Return that task's runs as an experiment of their own."""
         rows = [row for row in self.rows if row.task == task]
         alone = Sample(rows, self.verdict, self.cells, self.metrics)
         alone.tasks = []
@@ -131,3 +173,12 @@ class Sample:
 
 
 KEPT = Measure("kept", "rate")
+
+
+def reported(runs: pd.DataFrame, cost: str) -> Values:
+    """Return a cost of each run, or NaN if it lacks one. A price of zero on work that was done is none."""
+    values: Values = runs[cost].to_numpy(float)
+    if cost != "cost" or values.all():
+        return values
+    worked = (runs["in"] + runs["out"] > 0) | (runs["ending"] == "timeout")
+    return np.where((values == 0) & worked, np.nan, values)

@@ -1,7 +1,4 @@
-import pytest
-from msgspec.structs import replace
-
-from tests.report.made import Written, cell, noisy, row
+from tests.report.made import Written, cell, noisy
 from trysquare.archive.records import Stop
 from trysquare.report.gate import decide
 
@@ -55,43 +52,9 @@ def test_without_looks_the_report_has_no_word_of_them(tmp_path):
     assert "look" not in written.md + str(written.json)
 
 
-def test_two_perfect_scores_rule_out_far_less_than_their_interval_suggests(tmp_path):
+def test_two_perfect_scores_get_an_interval_with_a_width_which_looks_widen(tmp_path):
     rows = [*cell("base", 10, 10), *cell("new", 10, 10)]
     written = Written(tmp_path, rows)
-    assert (written.gap("new")["low"], written.gap("new")["high"]) == (0, 0)
-    assert "rule out a gap below -35 or above +35 pts" in written.finding
-    assert stopped(tmp_path, rows).json["limits"][0]["high"] > written.json["limits"][0]["high"] + 0.1
-
-
-@pytest.mark.parametrize(
-    "rows",
-    [
-        [*cell("base", 1, 3), *cell("new", 2, 3)],
-        [row(name, n, tests=n) for name in ("base", "new") for n in range(5)],
-    ],
-)
-def test_too_few_runs_rule_out_nothing(tmp_path, rows):
-    written = Written(tmp_path, rows)
-    assert written.json["limits"] == [{"cell": "new", "low": None, "high": None}]
-    assert "nothing yet" in written.md
-
-
-def test_every_inconclusive_cell_and_no_other_says_what_it_rules_out(tmp_path):
-    rows = [
-        row(name, n, tests=10 * n + at)
-        for name, at in zip("rabcde", (0, 1, 2, 3, 4, 900), strict=True)
-        for n in range(9)
-    ]
-    written = Written(tmp_path, rows)
-    assert [limit["cell"] for limit in written.json["limits"]] == list("abcd")
-    assert "a gap below -59 or above +61" in written.html
-
-
-def test_a_suite_rules_out_less_with_fewer_tasks(tmp_path):
-    def reach(tasks):
-        rows = [
-            replace(made, task=f"t{n}") for n in range(tasks) for made in (*cell("a", 1, 1), *cell("b", 1, 1))
-        ]
-        return Written(tmp_path, rows).json["limits"][0]["high"]
-
-    assert reach(8) > 0.4 > 0.15 > reach(50) > 0
+    assert "10/10 against 10/10 (0 pts, 95% interval -34 to +34)" in written.finding
+    assert written.json["limits"] == [{key: written.mean("new")[key] for key in ("cell", "low", "high")}]
+    assert stopped(tmp_path, rows).mean("new")["high"] > written.mean("new")["high"] + 0.1

@@ -22,7 +22,7 @@ def test_the_finding_says_better_or_worse_only_when_the_scenario_says_which_is_w
     written = Written(tmp_path, CLEAR, better=better)
     assert written.json["finding"][0] == f"“rule” is {word} than “base” on tests."
     assert "10/10 against 1/10" in written.finding
-    assert "More tokens in: “rule” (+1 000)" in written.finding
+    assert "More tokens in: “rule” (\u00d72.00)" in written.finding
 
 
 def test_the_finding_claims_nothing_from_an_inconclusive_gap(tmp_path):

@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from trysquare.stats.rule import compare, compare_pairs, compare_tasks, holm
+from trysquare.stats.rule import compare_pairs, holm
 
 DRAWS = 200
 
 
 def starred(reference, cell, statistic):
-    return compare(np.array(reference, float), np.array(cell, float), statistic, DRAWS, 1).established
+    return compare_pairs(
+        [(np.array(reference, float), np.array(cell, float))], statistic, DRAWS, 1
+    ).established
 
 
 # From (3, 26) on, sizes at which a mid-p alone stars more than 6%.
@@ -67,29 +69,6 @@ def test_a_factor_with_no_effect_is_rarely_starred_whatever_the_other_axis_does(
         return compare_pairs(pairs, "mean", DRAWS, 1).established
 
     assert np.mean([once() for _ in range(600)]) <= 0.06
-
-
-@pytest.mark.parametrize("tasks", [6, 20])
-@pytest.mark.parametrize("repetitions", [1, 3, 10])
-@pytest.mark.parametrize("spread", [0, 0.3])
-def test_tasks_of_unequal_difficulty_and_effect_are_rarely_starred(tasks, repetitions, spread):
-    chance = np.random.default_rng([tasks, repetitions])
-    ease, effect = chance.beta(0.8, 0.8, (1500, tasks)), chance.normal(0, spread, (1500, tasks))
-    reference, cell = (
-        chance.binomial(repetitions, np.clip(ease + side * effect, 0, 1)) for side in (-0.5, 0.5)
-    )
-    assert (
-        np.mean([compare_tasks(gaps, DRAWS, 1).established for gaps in (cell - reference) / repetitions])
-        <= 0.06
-    )
-
-
-def test_six_tasks_that_agree_are_the_fewest_that_earn_a_star():
-    assert [compare_tasks(np.ones(tasks), DRAWS, 1).established for tasks in (1, 5, 6)] == [
-        False,
-        False,
-        True,
-    ]
 
 
 def test_holm_multiplies_the_smallest_p_most_and_keeps_the_order():

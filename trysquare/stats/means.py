@@ -1,0 +1,138 @@
+"""The gap between two means: its test, and the one interval that agrees with that test."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from trysquare.stats.boundaries import FEWEST_RUNS, LEVEL, critical, student_critical, student_p
+from trysquare.stats.permutation import mean_test, rate_test, sign_test
+from trysquare.stats.resample import Values
+from trysquare.stats.rule import Evidence, without_noise
+
+
+class Sides(NamedTuple):
+    """The values of the reference and of a cell, and how to compare them."""
+
+    reference: Values
+    cell: Values
+    paired: bool = False
+    """The values are the means of the same tasks, and not single runs."""
+    binary: bool = False
+    """Every run gave 0 or 1."""
+    ratio: bool = False
+    """The gap is the logarithm of the ratio of the means, and not their difference."""
+
+    @property
+    def gap(self) -> float:
+        reference, cell = float(self.reference.mean()), float(self.cell.mean())
+        if math.isclose(reference, cell, rel_tol=1e-13):
+            return 0.0
+        return math.log(cell / reference) if self.ratio else cell - reference
+
+    @property
+    def by_task(self) -> Values:
+        return without_noise(self.cell - self.reference, np.abs(self.reference))
+
+
+def weigh(counts: Sequence[Sides], level: float) -> Evidence:
+    """Weigh a gap that must hold on each of several ways to count the runs. The first gives its size.
+
+    The interval spans those of all the counts, so it excludes zero just when every test rejects.
+    """
+    gaps, chances = [sides.gap for sides in counts], [p_value(sides) for sides in counts]
+    ends = [_agreeing(*each, level) for each in zip(counts, gaps, chances, strict=True)]
+    low, high = min(low for low, _ in ends), max(high for _, high in ends)
+    p = max(chances) if min(gaps) > 0 or max(gaps) < 0 else 1.0
+    return Evidence(gaps[0], low, high, p, low > 0 or high < 0)
+
+
+def p_value(sides: Sides) -> float:
+    """Return the chance of a gap this large between equal cells."""
+    reference, cell = sides.reference, sides.cell
+    if not (gap := sides._replace(ratio=False).gap):
+        return 1.0
+    if sides.paired:
+        p = sign_test(gaps := sides.by_task)
+        return p if sides.binary or sides.ratio or p >= LEVEL else max(p, _student([gaps], gap))
+    p = rate_test(reference, cell) if sides.binary else _student([reference, cell], gap)
+    if min(len(reference), len(cell)) < FEWEST_RUNS:
+        return max(p, LEVEL)
+    # Welch's test allows for unequal spreads, and relabelling for few runs, ties and heavy tails.
+    return p if sides.binary or p >= LEVEL else max(p, mean_test(reference, cell))
+
+
+def interval(sides: Sides, level: float) -> tuple[float, float]:
+    """Return the score interval of the gap, which has a width even when all runs were alike."""
+    reference, cell, gap = sides.reference, sides.cell, sides.gap
+    if sides.binary and sides.paired:
+        down, up = (_wilson(sides.by_task, 1 + way * gap, level) for way in (1, -1))
+        return gap - down, gap + up
+    if sides.binary:  # Newcombe's interval. Without the half run, small samples would be too narrow.
+        errors = [
+            [_wilson(side, room, level, 0.5 / len(side)) for room in (side.mean(), 1 - side.mean())]
+            for side in (reference, cell)
+        ]
+    else:
+        if sides.ratio:
+            reference, cell = reference / reference.mean(), cell / cell.mean()
+        size = float(max(np.abs(reference).max(), np.abs(cell).max()))
+        if sides.paired:
+            # A task that makes up much of the total pulls the ratio towards its own, and so looks usual.
+            weights = (reference + cell) / (2 * len(cell)) if sides.ratio else np.zeros(1)
+            errors = [[0, 0], *_errors([(cell - reference) / (1 - weights).clip(0.1)], size, level)]
+        else:
+            errors = _errors([reference, cell], size, level)
+    (reference_down, reference_up), (down, up) = errors
+    return gap - math.hypot(down, reference_up), gap + math.hypot(up, reference_down)
+
+
+def _agreeing(sides: Sides, gap: float, p: float, level: float) -> tuple[float, float]:
+    """Return the interval, with its end nearer zero taken from the test where the two disagree."""
+    low, high = interval(sides, level)
+    if (low > 0 or high < 0) == (p < level):
+        return low, high
+    end = gap * (1 - critical(level) / max(critical(max(p, 1e-300)), critical(level) / 2))
+    return (end, high) if gap > 0 else (low, end)
+
+
+def _errors(samples: Sequence[Values], size: float, level: float) -> list[list[float]]:
+    """Return how far below and above its mean each sample's true mean may be.
+
+    Runs to come may lie as far out as any that was seen. If all were alike, they may differ by their size.
+    """
+    offsets = [values - values.mean() for values in samples]
+    rooms = [max(float((way * own).max()) for own in offsets) for way in (-1, 1)]
+    rooms = rooms if min(rooms) > 1e-12 * size else [size or 1.0] * 2
+    found = []
+    for own in offsets:
+        freedom = len(own) - 1
+        usual = student_critical(level, freedom) * math.sqrt(own.var() / freedom) if freedom else math.inf
+        found.append([max(usual, _wilson(own, room, level)) for room in rooms])
+    return found
+
+
+def _wilson(values: Values, room: float, level: float, correction: float = 0) -> float:
+    """Return how far the true mean may be from that of the values, towards a limit that is `room` away.
+
+    This is Wilson's interval, for any values: a mean that is nearer the limit is given the variance
+    that it would have if unseen values at the limit had moved it there.
+    """
+    if room <= correction:
+        return max(0.0, float(room))
+    weight, variance = critical(level) ** 2 / len(values), float(values.var())
+    middle = (correction + weight * (room - variance / room) / 2) / (1 + weight)
+    spread = middle**2 + (weight * variance - correction**2) / (1 + weight)
+    return float(min(room, middle + math.sqrt(max(0, spread))))
+
+
+def _student(samples: Sequence[Values], gap: float) -> float:
+    """Return the p of Student's test on the tasks' gaps, or of Welch's on two sides' runs."""
+    if min(map(len, samples)) < 2:
+        return LEVEL
+    errors = [(float(own.var()) / (len(own) - 1), len(own) - 1) for own in samples]
+    if not (error := sum(own for own, _ in errors)):
+        return 0.0
+    freedom = 1 / sum((own / error) ** 2 / count for own, count in errors)
+    return student_p(gap / math.sqrt(error), int(freedom + 1e-9))
