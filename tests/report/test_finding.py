@@ -147,6 +147,11 @@ def test_a_suites_cost_is_the_ratio_of_what_was_paid(tmp_path):
     assert "| new | cost | 18 | 39.6 | 2.2 | 2.2 | \u00d72.20 (" in written.md
 
 
+def test_one_very_costly_run_does_not_hide_that_every_run_costs_more(tmp_path):
+    rows = [*priced("base", [1, 1.1, 0.9] * 3), *priced("new", [3, 3.2, 2.8, 3.1] * 2 + [30])]
+    assert Written(tmp_path, rows).claims == {("new", "cost", "higher")}
+
+
 def test_a_cheap_typical_run_is_not_a_saving_when_the_mean_is_higher(tmp_path):
     written = Written(tmp_path, [*priced("base", [1] * 20), *priced("new", [0.8] * 17 + [5] * 3)])
     assert (written.gap("new", "cost")["established"], written.claims) == (True, set())

@@ -30,7 +30,7 @@ def ends(drawn):
         ((7, 12), 999, 0),
         ((1, 5), 40, -3),
         ((3, 3), 1, 2**70),
-        ((256, 300), 250, 5),
+        ((257, 300), 250, 5),
     ],
 )
 def test_the_bounds_are_those_of_a_plain_loop(statistic, sizes, draws, seed):

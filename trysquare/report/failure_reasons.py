@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from trysquare.archive.records import Row
@@ -20,15 +20,15 @@ class Reason(NamedTuple):
     """Each run's label and link."""
 
 
-def reasons(analysis: Analysis, links: Sequence[str | None]) -> dict[str, list[Reason]]:
-    """Return each cell's reasons, the criterion's and then the commonest first. Each row has a link."""
+def reasons(analysis: Analysis, link_of: Callable[[int], str | None]) -> dict[str, list[Reason]]:
+    """Return each cell's reasons, the criterion's and then the commonest first."""
     groups: dict[str, dict[tuple[str, str], Reason]] = {cell: {} for cell in analysis.sample.cells}
     bad = _bad_values(analysis)
-    for row, link in zip(analysis.measures.rows, links, strict=True):
+    for position, row in enumerate(analysis.measures.rows):
         for subject, text in _failures(row, bad):
             key = (subject, _INCIDENTAL.sub("", text))
             reason = groups[row.cell].setdefault(key, Reason(subject, shortened(text.strip(), 400), []))
-            reason.runs.append((run_label(row), link))
+            reason.runs.append((run_label(row), link_of(position)))
 
     def order(reason: Reason) -> tuple[bool, int]:
         return not reason.subject.startswith(f"{analysis.verdict.criterion} is "), -len(reason.runs)
@@ -41,11 +41,11 @@ def tally(found: list[Reason]) -> Counter[str]:
     return Counter(reason.subject for reason in found for _ in reason.runs)
 
 
-def runs(analysis: Analysis, links: Sequence[str | None]) -> dict[str, list[tuple[str, str | None]]]:
+def runs(analysis: Analysis, link_of: Callable[[int], str | None]) -> dict[str, list[tuple[str, str | None]]]:
     """Return every run that has a link, by cell."""
     found: dict[str, list[tuple[str, str | None]]] = {cell: [] for cell in analysis.sample.cells}
-    for row, link in zip(analysis.measures.rows, links, strict=True):
-        if link:
+    for position, row in enumerate(analysis.measures.rows):
+        if link := link_of(position):
             found[row.cell].append((run_label(row), link))
     return found
 

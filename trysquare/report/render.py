@@ -1,6 +1,7 @@
 """Writing the synthesis: Markdown, HTML, and last the JSON that says what they were made from."""
 
 import shutil
+from collections.abc import Callable
 
 import msgspec
 
@@ -96,12 +97,16 @@ def render(
     write(archive.synthesis(".json", reference), msgspec.json.format(msgspec.json.encode(record)) + b"\n")
 
 
-def _links(measures: Measures, archive: Archive, pages: bool) -> list[str | None]:
-    """Return a link for each row: to its page, or else to its patch."""
+def _links(measures: Measures, archive: Archive, pages: bool) -> Callable[[int], str | None]:
+    """Return what gives the link of the row at a position: to its page, or else to its patch."""
     if pages:
-        return [name and f"{archive.pages.name}/{name}" for name in stamp.page_names(measures)]
-    entries = (archive.entries.get(row.id) for row in measures.rows)
-    return [link(entry.patch, archive.folder) if entry and entry.result else None for entry in entries]
+        return [name and f"{archive.pages.name}/{name}" for name in stamp.page_names(measures)].__getitem__
+
+    def to_patch(position: int) -> str | None:
+        entry = archive.entries.get(measures.rows[position].id)
+        return link(entry.patch, archive.folder) if entry and entry.result else None
+
+    return to_patch
 
 
 def _terminal_tables(analysis: Analysis, built: dict[str, tables.TextTable]) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import cache
 
 from trysquare.archive.records import Row
 
@@ -32,7 +33,12 @@ def plain(text: str) -> str:
 
 
 def markdown(text: object) -> str:
-    escaped = _MARKUP.sub(r"\\\g<0>", plain(str(text)).strip()).translate(_ENTITIES)
+    return _escaped(str(text))
+
+
+@cache
+def _escaped(text: str) -> str:
+    escaped = _MARKUP.sub(r"\\\g<0>", plain(text).strip()).translate(_ENTITIES)
     return _LIST_NUMBER.sub(r"\g<0>\\", escaped)
 
 

@@ -13,7 +13,7 @@ CEILING = 0.06
 FEWEST_RUNS = 4
 FEWEST_TASKS = 6
 """Five tasks all agree by chance 2 times in 32, which is above the level."""
-EARLY_STAR, EARLY_CLAIM = 0.005, 0.003
+EARLY_STAR, EARLY_CLAIM = 0.005, 0.002
 """The most that an early look takes for a star and for a claim. Both let 5/5 against 0/5 through."""
 LEAST_HOPE = 0.13
 """A cell is given up when its chance of a claim at the last look is below this.

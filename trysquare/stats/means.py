@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trysquare.stats.boundaries import FEWEST_RUNS, LEVEL, critical, student_critical, student_p
-from trysquare.stats.permutation import mean_test, rate_test, sign_test
+from trysquare.stats.permutation import can_relabel, mean_test, rate_test, sign_test
 from trysquare.stats.resample import Values
 from trysquare.stats.rule import Evidence, without_noise
 
@@ -26,7 +26,7 @@ class Sides(NamedTuple):
 
     @property
     def gap(self) -> float:
-        reference, cell = float(self.reference.mean()), float(self.cell.mean())
+        reference, cell = (float(side.sum()) / len(side) for side in (self.reference, self.cell))
         if math.isclose(reference, cell, rel_tol=1e-13):
             return 0.0
         return math.log(cell / reference) if self.ratio else cell - reference
@@ -51,16 +51,20 @@ def weigh(counts: Sequence[Sides], level: float) -> Evidence:
 def p_value(sides: Sides) -> float:
     """Return the chance of a gap this large between equal cells."""
     reference, cell = sides.reference, sides.cell
-    if not (gap := sides._replace(ratio=False).gap):
+    if not (gap := sides.gap):
         return 1.0
     if sides.paired:
         p = sign_test(gaps := sides.by_task)
         return p if sides.binary or sides.ratio or p >= LEVEL else max(p, _student([gaps], gap))
-    p = rate_test(reference, cell) if sides.binary else _student([reference, cell], gap)
-    if min(len(reference), len(cell)) < FEWEST_RUNS:
-        return max(p, LEVEL)
-    # Welch's test allows for unequal spreads, and relabelling for few runs, ties and heavy tails.
-    return p if sides.binary or p >= LEVEL else max(p, mean_test(reference, cell))
+    if sides.binary:
+        p = rate_test(reference, cell)
+    elif can_relabel(reference, cell):
+        # Welch's test allows for unequal spreads, and relabelling for few runs, ties and heavy tails.
+        p = _student([side / side.mean() if sides.ratio else side for side in (reference, cell)], gap)
+        p = p if p >= LEVEL else max(p, mean_test(reference, cell))
+    else:  # On the difference, Welch's test errs on the safe side when tails are heavy.
+        p = _student([reference, cell], sides._replace(ratio=False).gap)
+    return p if min(len(reference), len(cell)) >= FEWEST_RUNS else max(p, LEVEL)
 
 
 def interval(sides: Sides, level: float) -> tuple[float, float]:
@@ -108,7 +112,9 @@ def _errors(samples: Sequence[Values], size: float, level: float) -> list[list[f
     found = []
     for own in offsets:
         freedom = len(own) - 1
-        usual = student_critical(level, freedom) * math.sqrt(own.var() / freedom) if freedom else math.inf
+        usual = (
+            student_critical(level, freedom) * math.sqrt(_variance(own) / freedom) if freedom else math.inf
+        )
         found.append([max(usual, _wilson(own, room, level)) for room in rooms])
     return found
 
@@ -121,7 +127,7 @@ def _wilson(values: Values, room: float, level: float, correction: float = 0) ->
     """
     if room <= correction:
         return max(0.0, float(room))
-    weight, variance = critical(level) ** 2 / len(values), float(values.var())
+    weight, variance = critical(level) ** 2 / len(values), _variance(values)
     middle = (correction + weight * (room - variance / room) / 2) / (1 + weight)
     spread = middle**2 + (weight * variance - correction**2) / (1 + weight)
     return float(min(room, middle + math.sqrt(max(0, spread))))
@@ -131,8 +137,14 @@ def _student(samples: Sequence[Values], gap: float) -> float:
     """Return the p of Student's test on the tasks' gaps, or of Welch's on two sides' runs."""
     if min(map(len, samples)) < 2:
         return LEVEL
-    errors = [(float(own.var()) / (len(own) - 1), len(own) - 1) for own in samples]
+    errors = [(_variance(own) / (len(own) - 1), len(own) - 1) for own in samples]
     if not (error := sum(own for own, _ in errors)):
         return 0.0
     freedom = 1 / sum((own / error) ** 2 / count for own, count in errors)
     return student_p(gap / math.sqrt(error), int(freedom + 1e-9))
+
+
+def _variance(values: Values) -> float:
+    """Return what numpy's `var` does, which is several times slower on a few dozen values."""
+    offsets = values - values.sum() / len(values)
+    return float(offsets @ offsets) / len(values)

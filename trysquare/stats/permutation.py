@@ -65,11 +65,14 @@ def rate_test(reference: Values, cell: Values) -> float:
     return worst_noise(tail.mid_p, len(reference), len(cell)) if small else tail.p
 
 
+def can_relabel(reference: Values, cell: Values) -> bool:
+    """Say whether the sides are small enough to count every relabelling."""
+    return min(len(reference), len(cell)) * (len(reference) + len(cell)) <= _EXACT_RANKS
+
+
 def mean_test(reference: Values, cell: Values) -> float:
-    """Return the p of a gap in means over every relabelling, or 0 if there are too many to count."""
+    """Return the p of a gap in means over every relabelling."""
     pooled = np.concatenate([reference, cell])
-    if min(len(reference), len(cell)) * len(pooled) > _EXACT_RANKS:
-        return 0.0
     scores = _in_steps(pooled - pooled.min(), 840 if len(pooled) <= 20 else 60)
     expected = len(cell) * float(scores.mean())
     law = _sum_law(tuple(np.sort(scores).tolist()), len(cell))
@@ -157,10 +160,15 @@ def _sum_law(scores: tuple[int, ...], size: int) -> Values:
     below = np.concatenate([[0], np.cumsum(scores)]).tolist()
     ways = np.zeros((size + 1, below[total] - below[total - size] + 1))  # By runs taken, then by their sum.
     ways[0, 0] = 1
+    # Between sides of one size the law is symmetric, so its lower half is enough.
+    end = below[total] // 2 + 1 if 2 * size == total else ways.shape[1]
     for seen, score in enumerate(scores):
         # Only the part of the table that is filled by now and can still reach `size` runs.
-        few, many = max(0, size - (total - seen)), min(seen, size - 1)
-        low, high = below[few], below[seen] - below[seen - many] + 1
-        ways[few + 1 : many + 2, low + score : high + score] += ways[few : many + 1, low:high]
+        least = max(0, size - (total - seen))
+        for many in range(min(seen, size - 1), least - 1, -8):  # Bands of rows follow that part closely.
+            few = max(many - 7, least)
+            low, high = below[few], min(below[seen] - below[seen - many] + 1, max(0, end - score))
+            ways[few + 1 : many + 2, low + score : high + score] += ways[few : many + 1, low:high]
+    ways[size, end:] = ways[size, below[total] - np.arange(end, ways.shape[1])]
     law: Values = ways[size] / ways[size].sum()
     return law

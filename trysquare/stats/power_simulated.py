@@ -41,10 +41,13 @@ def tasks(gaps: Values, level: float) -> Flags:
     differing, squares = np.count_nonzero(gaps, axis=1), np.einsum("ij,ij->i", gaps, gaps)
     whole = bool((gaps[0] % 1 == 0).all())  # Sums of whole gaps move in steps, so they take a correction.
     normal = (np.abs(gaps.sum(axis=1)) - whole).clip(0) ** 2 / squares.clip(1e-300)
-    scores = np.sqrt(normal * (differing - 1).clip(0) / (differing - normal).clip(1e-9))
-    claimed = _beyond(scores, differing - 1, level)
-    # Student's t stands in for the flips, except near the edge where they are few or all of one size.
-    near = _beyond(scores, differing - 1, 3 * level) & ~_beyond(scores, differing - 1, level / 3)
+    # Student's t stands in for the flips. For whole gaps, its freedom is fitted to their kurtosis.
+    fitted = 3 * squares**2 / np.einsum("ij,ij->i", gaps * gaps, gaps * gaps).clip(1) - 3
+    freedom = fitted.round().astype(np.int64) if whole else differing - 1
+    scores = np.sqrt(normal * freedom.clip(0) / (freedom + 1 - normal).clip(1e-9))
+    claimed = _beyond(scores, freedom, level)
+    # Near the edge the flips are counted, if they are few or all of one size.
+    near = _beyond(scores, freedom, 3 * level) & ~_beyond(scores, freedom, level / 3)
     for row in np.flatnonzero(near & (differing > _ALL_FLIPS) & (squares == differing)):
         claimed[row] = _signs_p(int(differing[row]), int((gaps[row] > 0).sum())) < level
     few = ((near & whole) | claimed) & (differing <= _ALL_FLIPS)
@@ -61,7 +64,9 @@ def _signs_p(count: int, gains: int) -> float:
 
 
 def _beyond(scores: Values, freedom: NDArray[np.int64], level: float) -> Flags:
-    distinct, which = np.unique(freedom.clip(1, 200), return_inverse=True)
+    distinct, which = np.unique(
+        np.where(freedom > 40, freedom // 20 * 20, freedom).clip(1, 200), return_inverse=True
+    )
     flags: Flags = scores > np.array([student_critical(level, int(own)) for own in distinct])[which]
     return flags
 

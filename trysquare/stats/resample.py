@@ -69,7 +69,11 @@ def _drawn(
             drawn[rows] = values.take(picks[rows]).sum(axis=1) / size
         else:
             picked = codes.take(picks[rows])
-            picked.sort(axis=1)
+            if size > 200:  # With this many runs, finding the middle is quicker than sorting.
+                picked.partition(size // 2, axis=1)
+                picked[:, size // 2 - 1] = picked[:, : size // 2].max(axis=1)
+            else:
+                picked.sort(axis=1)
             drawn[rows] = (levels[picked[:, (size - 1) // 2]] + levels[picked[:, size // 2]]) / 2
     return drawn
 
