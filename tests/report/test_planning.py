@@ -56,7 +56,7 @@ def test_a_named_pilot_gives_the_spread_of_a_number(tmp_path):
 def test_looks_have_a_row_of_their_own_with_the_repetitions_that_a_cell_takes(tmp_path):
     text = table(tmp_path, cell("base", 0, 1), Given(rate=0.95, effects=[-0.9]), looks=(5, 10, 20))
     assert own_row(text)[:3] == ["20", "with", "looks"]
-    assert re.search(r"a cell takes +1\d +7\n", text)
+    assert re.search(r"a cell takes +15 +8\n", text)
 
 
 def test_a_suite_is_shown_with_more_tasks(tmp_path):
