@@ -8,8 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.builds.crate import furnish
 from tests.support import Lab
+from tests.workspace.crate import furnish
 
 
 def measure(lab: Lab, name: str) -> None:

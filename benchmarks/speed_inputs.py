@@ -11,9 +11,8 @@ from msgspec.structs import replace
 
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Usage
-from trysquare.archive.run_folder import RunFolder
-from trysquare.scoring.collect import collect, save
-from trysquare.spec.load import load
+from trysquare.loading import load
+from trysquare.terminal.shown_launch import open_launch
 
 AGENT = """\
 #!/bin/sh
@@ -77,9 +76,9 @@ def archived(folder, cells, repetitions):
     small = Archive.of(load(folder), folder / "out")
     write_scenario(folder, cells, repetitions)
     whole, rng = load(folder), random.Random(0)
-    archive, models = Archive.of(whole, folder / "out"), {e.run.cell: e for e in small.entries.values()}
+    archive, models = Archive.of(whole, folder / "out"), {e.run.cell: e for e in small.runs.values()}
     for run in whole.runs():
-        model, entry = models[run.cell], RunFolder(archive.run_folder(run, run.cell), run)
+        model, entry = models[run.cell], archive.new_run_folder(run, run.cell)
         usage = Usage(input=rng.randrange(9000), output=rng.randrange(900), turns=rng.randrange(9))
         entry.folder.mkdir(parents=True)
         result = replace(model.result, run=run, usage=usage, duration=rng.random())
@@ -90,7 +89,8 @@ def archived(folder, cells, repetitions):
     shutil.move(small.folder / "inputs", archive.folder)
     shutil.rmtree(small.folder)
     archive.reread()
-    save(whole, archive, collect(whole, archive))
+    with open_launch(whole, archive) as launch:
+        launch.save_measures()
     return archive.folder
 
 

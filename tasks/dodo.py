@@ -13,12 +13,11 @@ from doit import doit_cmd
 
 from trysquare.archive.folder import Archive
 from trysquare.errors import Refusal, explain, suggestion
-from trysquare.measuring.launch import Launch
-from trysquare.measuring.screen import Screen
-from trysquare.spec.load import load
+from trysquare.loading import load
+from trysquare.terminal.shown_launch import open_launch
 
-from .graph import Graph, Request
-from .wiring import namespace
+from .engine import namespace
+from .graph import Graph
 
 _VARIABLES = ("scenario", "out", "config")
 _HARMLESS = ("f:d:kacv:", ["file=", "dir=", "seek-file", "always-execute", "continue", "verbosity="])
@@ -26,22 +25,24 @@ _HARMLESS = ("f:d:kacv:", ["file=", "dir=", "seek-file", "always-execute", "cont
 
 @cache
 def dodo(scenario: str = "scenario.toml", out: str = "out") -> dict[str, Any]:
-    """The arguments are the defaults of the variables, relative to the dodo file."""
+    """Return the dodo file's names. The arguments are the variables' defaults, relative to that file."""
     try:
         given = _variables()
         executes = _check_command_line(sys.argv[1:])
         if not executes:
             signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `doit list | head` should end quietly.
         experiment = load(given.get("scenario", Path(scenario)), given.get("config"))
-        launch = Launch(experiment, Archive.of(experiment, given.get("out", Path(out))), Screen())
+        launch = open_launch(experiment, Archive.of(experiment, given.get("out", Path(out))))
         atexit.register(launch.__exit__)
-        return namespace(Graph(launch, Request(), executes=executes))
+        if executes and launch.archive.exists:
+            launch.lock()
+        return namespace(Graph(launch))
     except (Refusal, OSError) as error:
         sys.exit(explain(error))
 
 
 def _variables() -> dict[str, Path]:
-    """doit takes any word with `=` for a variable, and then runs the whole matrix."""
+    """Return the variables, and refuse others: doit takes any word with `=` for one, and runs all."""
     given = doit_cmd._CMDLINE_VARS or {}
     for name, value in given.items():
         if name not in _VARIABLES:
@@ -55,10 +56,15 @@ def _variables() -> dict[str, Path]:
 
 
 def _check_command_line(arguments: list[str]) -> bool:
-    """Whether doit is about to execute steps."""
+    """Refuse a command line that would mislead, and return whether doit is about to execute steps."""
     words = [word for word in arguments if word.startswith("-") or "=" not in word]
     try:
         words = getopt.getopt(words, *_HARMLESS)[1]
+        if words[:1] == ["ignore"]:
+            raise Refusal(
+                "`doit ignore` would be forgotten at once, since the archive is the only state. "
+                "Name the steps that you want instead, or use `trysquare run --only CELL`."
+            )
         if (
             words
             and words[0] != "run"

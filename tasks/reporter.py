@@ -1,95 +1,86 @@
-"""The start and the end of a pass, which doit reports on its main thread."""
+"""What doit tells us on its main thread: that it starts, reaches a step, meets a failure, and ends."""
 
-import os
-import signal
-import threading
 from collections import Counter
 from typing import Any
 
-from doit.reporter import ZeroReporter
-
 from trysquare import report
 from trysquare.errors import Refusal, explain
-from trysquare.measuring import wording
+from trysquare.launch import steps
+from trysquare.launch.conditions import PaidCall
+from trysquare.launch.events import Message, Progress
+from trysquare.spec.model import Run
+from trysquare.wording import counted, shown
 
-from .collect import save_measures
 from .graph import Graph
 
-_PATIENCE = 10
 
-
-class Reporter(ZeroReporter):  # type: ignore[misc]
+class Reporter:
     def __init__(self, graph: Graph) -> None:
-        super().__init__(None, {})
         self._graph = graph
         self._launch = graph.launch
-        self._by_name = False
+        self._runs = {f"measure:{name}": run for run, name in graph.names.items()}
+        self._reached: list[Run] = []
+        self._by_name = self._failed = self._rendered = False
 
     def initialize(self, tasks: dict[str, Any], selected: list[str]) -> None:
         self._by_name = "matrix" not in selected
+        self._launch.handle_signals()
         if not selected:
-            self._launch.halt("No step has such a name. See: doit list --all")
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            # Under nohup, a hang-up is meant to be ignored.
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, self._interrupt)
+            self.runtime_error("No step has such a name. See: doit list --all")
 
-    def _interrupt(self, number: int, _: object) -> None:
-        # Leaving at once is safe too: supervisors end the agents, and the next launch records what they left.
-        if self._launch.signal:
-            os._exit(128 + number)
-        self._launch.interrupt(number)
-        self._graph.measurer.admission.close()
-        deadline = threading.Timer(_PATIENCE, os._exit, [128 + number])
-        deadline.daemon = True
-        deadline.start()
+    def get_status(self, task: Any) -> None:
+        # Here the steps come in order. On their threads they would race each other to the scheduler.
+        if run := self._runs.get(task.name):
+            self._reached.append(run)
+            if steps.is_due(self._launch, run):
+                self._launch.scheduler.expect(PaidCall(run))
+
+    def add_success(self, task: Any) -> None:
+        self._rendered |= task.name == "render"
+
+    skip_uptodate = add_success
 
     def add_failure(self, task: Any, failure: Any) -> None:
-        self._launch.halt(f"The step {task.name} failed: {failure.get_msg()}")
+        self._failed = True
+        if run := self._runs.get(task.name):
+            self._launch.scheduler.withdraw(PaidCall(run))
 
     def runtime_error(self, message: str) -> None:
-        self._launch.halt(message)
+        self._launch.scheduler.stop(message)
+
+    def execute_task(self, task: Any) -> None:
+        """Do nothing: the launch's own events say what starts."""
 
     def complete_run(self) -> None:
+        """Say how the launch ended, and exit with 1 where doit would tell a failure from an error."""
         launch = self._launch
-        launch.screen.stop_bar()
+        launch.events.emit(Progress())
         try:
-            done = self._conclude()
+            self._conclude()
         except (Refusal, OSError) as error:
-            launch.halt(explain(error))
-            done = False
-        for fault in launch.faults:
-            launch.screen.complain(fault)
+            launch.scheduler.stop(explain(error))
+        for reason in launch.scheduler.reasons:
+            launch.events.emit(Message(reason, is_error=True))
         if launch.signal:
-            launch.screen.complain("Interrupted. Finished runs are kept; `trysquare run` resumes.")
+            launch.events.emit(Message("Interrupted. Finished runs are kept; `trysquare run` resumes.", True))
             raise SystemExit(128 + launch.signal)
-        if launch.faults or not done:
+        if self._failed or launch.scheduler.stopped:
             raise SystemExit(1)
 
-    def _conclude(self) -> bool:
-        """Whether all that was asked for is there."""
-        graph, screen = self._graph, self._launch.screen
-        if graph.launched and not self._launch.stopping:
-            graph.archive.overwriting.unlink(missing_ok=True)
-        if self._launch.dirty:
-            save_measures(graph)
-        waiting = self._explain_held()
-        reference = graph.request.reference
-        page = graph.archive.synthesis(".html", reference)
-        if graph.rendered and graph.measures and page.exists() and not self._launch.signal:
-            screen.say(
-                f"\n{report.summary(graph.archive, reference).rstrip()}\n\nReport: {wording.shown(page)}"
+    def _conclude(self) -> None:
+        launch, archive, stopping = self._launch, self._launch.archive, self._launch.plan.early_stopping
+        if archive.changed:
+            launch.save_measures()
+        if launch.commits and not launch.scheduler.stopped:
+            archive.overwriting.unlink(missing_ok=True)
+        # A run that a look has made needless is news only if it was asked for by name.
+        held = (run for run in self._reached if not (launch.folder(run).result or stopping.allows(run)))
+        reasons = Counter(stopping.why_not(run) for run in held if self._by_name or stopping.may_need(run))
+        for why, runs in () if launch.scheduler.stopped else sorted(reasons.items()):
+            launch.events.say(f"! {counted(runs, 'run')} not launched: {why}.")
+        page = archive.synthesis(".html", self._graph.reference)
+        if self._rendered and page.exists() and not launch.signal:
+            launch.events.say(
+                f"\n{report.summary(archive, self._graph.reference).rstrip()}\n\nReport: {shown(page)}"
             )
-            return graph.measures.complete
-        failed = graph.measures and any(row.state == "validator_failed" for row in graph.measures.rows)
-        return not (failed or waiting) and all(self._launch.entry(run).result for run in graph.launched)
-
-    def _explain_held(self) -> bool:
-        """Whether some run still waits for a look. One that a stop spared is news only if it was named."""
-        held, horizon = set(self._graph.held), self._graph.plan.horizon
-        waiting = set(filter(horizon.may_need, held))
-        reasons = Counter(map(horizon.why_not, held if self._by_name else waiting))
-        if not self._launch.stopping:
-            for why, runs in sorted(reasons.items()):
-                self._launch.screen.say(f"! {wording.count(runs, 'run')} not launched: {why}.")
-        return bool(waiting)
+            self._failed |= not launch.measures.complete

@@ -12,7 +12,7 @@ import pytest
 import tomli_w
 
 from trysquare import sandbox
-from trysquare.spec.load import load
+from trysquare.loading import load
 from trysquare.spec.model import Isolation
 
 ROOT = Path(__file__).parent.parent

@@ -9,8 +9,8 @@ import msgspec
 from trysquare import sandbox
 from trysquare.agents import agent
 from trysquare.agents.base import Output, Request
+from trysquare.processes.runner import Processes
 from trysquare.sandbox.base import Job, Place
-from trysquare.sandbox.processes import Processes
 from trysquare.spec.model import Isolation
 
 

@@ -12,7 +12,7 @@ from trysquare.agents import agent
 from trysquare.agents.base import Request
 from trysquare.agents.logins import Login, parse_settings
 from trysquare.errors import Refusal
-from trysquare.measuring.readiness import check_files
+from trysquare.plan.preconditions import check_files
 from trysquare.sandbox.base import INSIDE, Place
 
 FILES = {

@@ -10,8 +10,8 @@ from trysquare.agents import NAMES, agent
 from trysquare.agents.base import Output
 from trysquare.agents.model_names import same_model
 from trysquare.archive.records import Usage
+from trysquare.processes.runner import Outcome
 from trysquare.sandbox.base import INSIDE
-from trysquare.sandbox.processes import Outcome
 from trysquare.spec.model import Inputs
 
 TIMEOUT = Outcome("timeout", -15, 9)

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from tests.agents.dialects import AGENTS, CLIS, cli_of, delegate, shell, tokens, write
 from tests.agents.direct import launch
 from trysquare.agents import agent
+from trysquare.processes.runner import Outcome
 from trysquare.rehearsal.script import Reply, ScriptedCall
-from trysquare.sandbox.processes import Outcome
 
 pytestmark = pytest.mark.real_agents
 DONE = Reply("Done.")
@@ -232,3 +232,23 @@ def test_an_overflow_or_a_refusal_after_an_edit_is_scored_and_never_launched_aga
     assert not list(stage.archive.rglob("attempt.json"))
     for row in map(stage.row, CLIS):
         assert (row["state"], row["ending"], row["metrics"]["touched"]) == ("valid", ends, ["new.txt"])
+
+
+def test_an_overflow_at_the_first_request_is_scored_when_another_cell_fits(stage):
+    matrix_of_all(stage)
+    stage.scenario["variants"]["fits"] = {"context": "SHORT-RULES"}
+    stage.model.script = lambda request: DONE if "SHORT-RULES" in request.text else too_long(cli_of(request))
+    stage("run")
+    for row in map(stage.row, CLIS):
+        assert (row["state"], row["cause"], row["attempts"]) == ("valid", "overflow", 1)
+
+
+def test_a_rate_limit_that_passes_ends_in_a_complete_matrix(stage):
+    matrix_of_all(stage)
+    stage.scenario["protocol"]["attempts"] = 1
+    stage.replies(Reply(status=429))
+    launch = stage.start("run")
+    assert "rate limit" in next(line for line in launch.stdout if "Paused" in line)
+    stage.replies(DONE)
+    output = launch.communicate()[0]
+    assert (launch.returncode, [row["state"] for row in stage.rows()]) == (0, ["valid"] * 4), output

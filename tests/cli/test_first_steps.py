@@ -11,7 +11,7 @@ import zipfile
 import pytest
 
 from tests.support import ROOT, commit, git, need
-from trysquare.cli import main
+from trysquare.cli import COMMANDS, main
 
 
 def test_the_example_shows_established_and_inconclusive_gaps(lab):
@@ -130,3 +130,7 @@ def test_the_example_runs_from_an_installation_outside_the_checkout(lab, source)
     assert "U measure:none_vague:0" in run(
         lab.root / "bin/trysquare", "doit", "list", "--all", "-s", cwd=lab.root / "x"
     )
+
+
+def test_the_list_of_commands_gives_each_ones_own_first_sentence():
+    assert {name: main.get_command(None, name).help.splitlines()[0] for name in COMMANDS} == COMMANDS

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -9,7 +10,7 @@ import subprocess
 import pytest
 
 from tests.cluster.machines import Machines
-from tests.support import USAGE, alive, commit, git, need, wait_for
+from tests.support import alive, commit, git, need, wait_for
 from trysquare.cluster.session import Lost, Session
 
 slow = pytest.mark.slow
@@ -210,7 +211,8 @@ def test_a_worker_that_joins_during_a_launch_gets_runs(lab, machines):
 def test_no_agent_works_on_for_a_coordinator_that_is_gone_and_its_spend_is_kept(lab, machines, number):
     machines.add("one")
     marker = gated(lab, machines)
-    lab.write({"agent.sh": (lab.folder / "agent.sh").read_text().replace("echo $PWD", f"{USAGE}; echo $PWD")})
+    spent = """echo '{"usage": {"input": 100}}'"""
+    lab.write({"agent.sh": (lab.folder / "agent.sh").read_text().replace("echo $PWD", f"{spent}; echo $PWD")})
     launch = lab.start("run")
     wait_for(lambda: len(alive(marker)) >= 2)
     launch.send_signal(number)
@@ -232,7 +234,7 @@ def test_runs_that_finished_unseen_by_the_coordinator_are_fetched_and_not_paid_a
     wait_for(lambda: len(starts(machines)) == 2)
     launch.send_signal(signal.SIGSTOP)
     (machines.root / "go").touch()
-    wait_for(lambda: len(list(machines.root.glob("one/work/cluster/attempts/*/product.json"))) == 2)
+    wait_for(lambda: len(list(machines.root.glob("one/work/cluster/attempts/*/result.json"))) == 2)
     launch.kill()
     launch.communicate()
     lab("run")
@@ -274,3 +276,43 @@ def test_a_matrix_runs_over_tls(lab, tmp_path_factory):
         machines.close()
     assert machines.address.startswith("tls://")
     assert [row["state"] for row in lab.rows()] == ["valid"] * 2
+
+
+@slow
+def test_a_resume_is_refused_while_a_worker_with_finished_runs_is_away(lab, machines):
+    machines.add("one")
+    gated(lab, machines)
+    launch = lab.start("run")
+    wait_for(lambda: len(starts(machines)) == 2)
+    launch.send_signal(signal.SIGSTOP)
+    (machines.root / "go").touch()
+    wait_for(lambda: len(list(machines.root.glob("one/work/cluster/attempts/*/result.json"))) == 2)
+    launch.kill()
+    launch.communicate()
+    address = re.search(r"Start worker at: +(\S+)", (machines.root / "one/log").read_text())[1]
+    machines.kill("one")
+    machines.add("two")
+    assert f"the worker {address}, which is not connected" in lab("run", code=1)
+    machines.add("one")
+    lab("run")
+    assert ([row["attempts"] for row in lab.rows()], len(starts(machines))) == ([1, 1], 2)
+
+
+@slow
+def test_judges_pings_and_task_checks_go_to_the_workers_too(lab, machines):
+    machines.add("one")
+    note = f"echo $PWD >> {machines.root}/starts"
+    lab.one_cell()
+    lab.agent(note)
+    lab.write(
+        {"judge.sh": f"""#!/bin/sh\n{note}; echo '{{"usage": {{"input": 9}}, "metrics": {{"ok": 1}}}}'\n"""}
+    )
+    lab.scenario["validation"].append(
+        {"mode": "judge", "command": "./judge.sh", "rubric": "Ok?", "metrics": ["ok"]}
+    )
+    lab.write({"check.sh": f"{note}; false"})
+    lab.scenario["task"]["hidden"] = {"files": {"check.sh": "check.sh"}, "command": "sh check.sh"}
+    lab("validate", "--ping")
+    lab("tasks", "check", "--repeats", 1)
+    lab("run")
+    assert starts(machines) == ["one"] * 5

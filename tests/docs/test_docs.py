@@ -13,10 +13,10 @@ import pytest
 
 from tests.support import ROOT
 from trysquare.cli import main
+from trysquare.loading import load
 from trysquare.spec.config import ConfigFile
-from trysquare.spec.load import load
-from trysquare.spec.schema import ScenarioFile
 from trysquare.spec.strict import convert
+from trysquare.validators import whole_scenario_type
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -38,7 +38,7 @@ def test_every_toml_example_has_only_real_keys_of_the_right_types(page):
         if part.keys() <= set(ConfigFile.__struct_fields__) - {"harness"}:
             convert(part, ConfigFile, page)
         else:
-            convert(merged(whole, part), ScenarioFile, page)
+            convert(merged(whole, part), whole_scenario_type(), page)
 
 
 def test_the_scenario_examples_load_with_the_cells_that_the_page_names(lab):

@@ -6,9 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from trysquare.cli import main
+from trysquare.loading import load
 from trysquare.spec import user_config
 from trysquare.spec.config import load_config
-from trysquare.spec.load import load
 
 
 @pytest.fixture
@@ -149,8 +149,8 @@ def test_show_hides_a_token_in_an_address(file):
 def test_loading_imports_neither_yaml_nor_dask_when_they_are_not_needed(lab):
     lab.save()
     code = (
-        "import sys, pathlib, trysquare.cli, trysquare.measuring.launch, trysquare.scoring.scorer\n"
-        "from trysquare.spec.load import load; load(pathlib.Path())\n"
+        "import sys, pathlib, trysquare.cli.run\n"
+        "from trysquare.loading import load; load(pathlib.Path())\n"
         "print({'ruamel.yaml', 'distributed'} & sys.modules.keys())"
     )
     assert (

@@ -8,7 +8,6 @@ from trysquare import report
 from trysquare.archive.files import write_record
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Conditions, Configuration, Measures, Result, Row, Transcript, Usage
-from trysquare.archive.run_folder import RunFolder
 from trysquare.spec.model import (
     Cell,
     Contents,
@@ -107,7 +106,7 @@ def archive(folder, rows, patch=b"", events=(), conditions=CONDITIONS, **changes
     made = Archive(folder)
     for r in rows:
         run = Run(r.id, r.cell, r.repetition, r.task or "")
-        entry = RunFolder(made.run_folder(run, None), run)
+        entry = made.new_run_folder(run, None)
         entry.session.mkdir(parents=True)
         entry.patch.write_bytes(patch)
         write_record(entry.session / "transcript.json", Transcript(events=list(events)))

@@ -7,7 +7,7 @@ import pytest
 from tests.report.made import archive, cell, experiment, noisy, row
 from trysquare.archive.folder import Archive
 from trysquare.errors import Refusal
-from trysquare.measuring.plan import Plan, Wishes
+from trysquare.plan.plan import LaunchOptions, Plan
 from trysquare.report.planning import reach_line
 from trysquare.report.power import Given, lines
 
@@ -99,7 +99,7 @@ def test_the_plan_learns_from_a_pilot_and_survives_a_damaged_one(tmp_path):
     measured(tmp_path / "made_n9", cell("base", 9, 9))
 
     def line():
-        return reach_line(Plan(made, Archive(tmp_path / "made_n20"), Wishes()))
+        return reach_line(Plan(made, Archive(tmp_path / "made_n20"), LaunchOptions()))
 
     assert "With the reference at 95% (from 9 archived runs), a gap of -37 points" in line()
     (tmp_path / "made_n9" / "measures.json").write_text("[{")
@@ -108,7 +108,7 @@ def test_the_plan_learns_from_a_pilot_and_survives_a_damaged_one(tmp_path):
 
 def test_the_plan_says_when_nothing_can_be_established_unless_nothing_is_launched(tmp_path):
     rows = [*cell("base", 0, 3), *cell("new", 0, 3)]
-    plan = Plan(experiment(rows), Archive(tmp_path / "made_n3"), Wishes())
+    plan = Plan(experiment(rows), Archive(tmp_path / "made_n3"), LaunchOptions())
     assert "can establish nothing: with 2 cells, a claim takes at least 4 repetitions" in reach_line(plan)
     plan.pending = []
     assert reach_line(plan) == ""
@@ -117,7 +117,7 @@ def test_the_plan_says_when_nothing_can_be_established_unless_nothing_is_launche
 def test_the_plan_allows_for_the_number_of_cells_and_says_what_would_be_enough(tmp_path):
     def line(cells, repetitions, tasks=(None,)):
         rows = noisy(dict.fromkeys(map(str, range(cells)), 0), repetitions, tasks)
-        return reach_line(Plan(experiment(rows), Archive(tmp_path / "made"), Wishes()))
+        return reach_line(Plan(experiment(rows), Archive(tmp_path / "made"), LaunchOptions()))
 
     assert "would probably be missed with 6 runs a side. 12 would find one of +" in line(2, 6)
     assert "with 6 cells, a claim takes at least 8 tasks, and the suite has 7." in line(6, 3, "abcdefg")

@@ -158,3 +158,19 @@ def test_doctor_finds_the_agents_of_an_image(contained, engine):
     rows = [line.split()[:3] for line in contained("doctor", "--image", "localhost/agents").splitlines()]
     assert ["Ok", "pi", "9.8.7"] in rows
     assert ["Warn", "codex", "not"] in rows
+
+
+@slow
+def test_an_agent_that_is_killed_at_its_memory_is_scored_once(contained):
+    lab = contained
+    lab.one_cell()
+    lab.scenario["agent"]["memory"] = "16m"
+    lab.agent("echo edit >> a.txt; x=x; while :; do x=$x$x; done")
+    lab("run")
+    row = lab.row()
+    assert (row["ending"], row["cause"], row["attempts"], row["metrics"]["delivered"]) == (
+        "limit",
+        "memory",
+        1,
+        True,
+    )

@@ -86,7 +86,7 @@ def test_a_config_that_was_asked_for_must_exist(tmp_path):
 
 
 def test_a_flag_beats_the_scenario_which_beats_the_config(lab):
-    from trysquare.spec.load import load
+    from trysquare.loading import load
 
     lab.config["defaults"] |= {"concurrency": 2, "timeout": 20, "attempts": 7, "seed": 5}
     lab.scenario["protocol"] |= {"concurrency": 3, "timeout": 30}

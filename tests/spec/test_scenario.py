@@ -1,7 +1,7 @@
 import pytest
 
 from trysquare.errors import Refusal
-from trysquare.spec.load import load
+from trysquare.loading import load
 
 
 def refusal(lab):

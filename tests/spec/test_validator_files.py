@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from trysquare.spec.load import load
+from trysquare.loading import load
 from trysquare.spec.model import digest
 from trysquare.spec.validator_files import closure, fingerprint
 

@@ -94,10 +94,10 @@ def test_any_layout_can_be_mined_with_its_globs_and_its_setup(lab):
     assert "*.verify" in entry["hidden"]["protected"]
 
 
-def test_a_commit_whose_tests_hang_on_the_parent_is_waited_for_once_and_dropped(lab):
+def test_a_commit_whose_tests_hang_on_the_parent_is_waited_for_only_twice_and_dropped(lab):
     feature(lab.repo, "ant", f"test -e src/ant && exit; echo >> {lab.root}/hung; sleep 99\n")
-    assert "1  has tests that time out" in lab(*MINE, "--repeats", 2, "--timeout", 1, code=1)
-    assert (lab.root / "hung").read_text() == "\n"
+    assert "1  has tests that time out" in lab(*MINE, "--repeats", 3, "--timeout", 1, code=1)
+    assert (lab.root / "hung").read_text() == "\n\n"
 
 
 @pytest.mark.parametrize(

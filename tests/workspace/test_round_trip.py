@@ -4,14 +4,16 @@ import os
 import random
 import shlex
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.support import commit
-from trysquare.measuring.site import Site
-from trysquare.scoring.subject import Subject, rebuilt
+from trysquare.execution.host import Host
+from trysquare.execution.scoring import RebuiltTrees
 from trysquare.spec.model import Judging
+from trysquare.validators.base import ScoringInput
 from trysquare.workspace.patch import capture, real_name
 
 NAMES = ["a.txt", "src", "src/b.txt", "src/deep/c.py", "new", "new/x", "crlf.bat", "link", "link/y", "sub/f"]
@@ -72,7 +74,7 @@ def picture(root, with_git=False):
 
 
 @pytest.fixture
-def site(lab):
+def host(lab):
     files = {
         "src/deep/c.py": "$Id$\n",
         "crlf.bat": "x\ny\n",
@@ -83,38 +85,40 @@ def site(lab):
     (lab.repo / "link").symlink_to("src")
     commit(lab.repo, files | {".gitattributes": "*.bat text eol=crlf\n*.py ident\n*.txt -diff\n"}, tag="v1")
     experiment = lab.load()
-    with Site.of(experiment, lab.root / "owner") as site:
-        yield site, experiment, site.source("demo", "v1", None).commit
+    with closing(Host.of(experiment, lab.root / "owner")) as host:
+        host.lock()
+        yield host, experiment, host.source("demo", "v1", None).commit
 
 
-def round_trip(site, cell, script):
-    site, experiment, commit_id = site
+def round_trip(host, cell, script):
+    host, experiment, commit_id = host
     inputs = experiment.cells[cell].inputs[""]
-    with site.spare() as spare:
-        patch, base = spare / "diff.patch", spare / "base.patch"
-        with site.workspace(inputs, commit_id) as (tree, placed):
+    with host.temp_dir() as folder:
+        patch, base = folder / "diff.patch", folder / "base.patch"
+        with host.lend(inputs, commit_id, experiment.contents) as (tree, placed):
             before, whole = picture(tree.path), picture(tree.path, with_git=True)
             env = {"PATH": os.environ["PATH"], "GIT_CEILING_DIRECTORIES": str(tree.path.parent)}
             subprocess.run(["sh", "-c", script], cwd=tree.path, env=env, capture_output=True, timeout=60)
             after = picture(tree.path)
-            changes = capture(tree, placed, patch, base, spare)
+            changes = capture(tree, placed, patch, base, folder)
         differing = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
         assert set(map(real_name, changes)) == differing, script
-        with rebuilt(
-            site, Subject(inputs, commit_id, Judging(), changes, patch, base if base.exists() else None)
-        ) as copy:
-            assert picture(copy) == after, script
-        with site.workspace(inputs, commit_id) as (tree, _):
+        run = ScoringInput(
+            experiment.runs()[0], inputs, commit_id, Judging(), experiment.contents, changes, folder
+        )
+        with RebuiltTrees(host, run).patched() as copy:
+            assert picture(copy.path) == after, script
+        with host.lend(inputs, commit_id, experiment.contents) as (tree, _):
             assert picture(tree.path, with_git=True) == whole, script
         return changes
 
 
-def test_the_rebuilt_tree_equals_the_agents_after_random_operations(site):
+def test_the_rebuilt_tree_equals_the_agents_after_random_operations(host):
     touched = 0
     for seed in range(int(os.environ.get("ROUND_TRIPS", 80))):
         rng = random.Random(seed)
         script = "\n".join(step(rng) for _ in range(rng.randint(1, 14)))
-        touched += len(round_trip(site, rng.choice(["base", "rule"]), script))
+        touched += len(round_trip(host, rng.choice(["base", "rule"]), script))
     assert touched > 100
 
 
@@ -138,9 +142,9 @@ def test_the_rebuilt_tree_equals_the_agents_after_random_operations(site):
         ("echo more >> AGENTS.md", {"AGENTS.md": 2}),
     ],
 )
-def test_the_patch_holds_the_agents_work_and_nothing_else(site, script, expected):
-    assert {change.path: change.lines for change in round_trip(site, "rule", script)} == expected
+def test_the_patch_holds_the_agents_work_and_nothing_else(host, script, expected):
+    assert {change.path: change.lines for change in round_trip(host, "rule", script)} == expected
 
 
-def test_an_agent_that_deletes_its_whole_tree_has_deleted_every_file(site):
-    assert len(round_trip(site, "base", 'rm -rf "$PWD"')) == 9
+def test_an_agent_that_deletes_its_whole_tree_has_deleted_every_file(host):
+    assert len(round_trip(host, "base", 'rm -rf "$PWD"')) == 9

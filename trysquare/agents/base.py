@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Struct
 
 from trysquare.archive.records import Cause, Ending, Transcript, Usage
+from trysquare.processes.runner import Outcome
 from trysquare.sandbox.base import Place
-from trysquare.sandbox.processes import Outcome
 from trysquare.spec.model import Contents, Inputs
 
 LONGEST_LINE = 8_000_000

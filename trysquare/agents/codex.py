@@ -17,7 +17,7 @@ from trysquare.agents.output_reader import Json, OutputReader, count, epoch, tex
 from trysquare.agents.provider_errors import record_failure
 from trysquare.archive.records import Event, Usage
 from trysquare.errors import Refusal
-from trysquare.sandbox.processes import tail
+from trysquare.processes.runner import tail
 from trysquare.spec.model import Contents, Inputs
 from trysquare.spec.strict import LARGEST_FILE, read_toml
 

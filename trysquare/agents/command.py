@@ -11,7 +11,7 @@ from trysquare.agents.base import LONGEST_LINE, Invocation, Output, Reading, Req
 from trysquare.agents.provider_errors import record_failure
 from trysquare.archive.records import Event, Transcript, Usage
 from trysquare.errors import Refusal
-from trysquare.sandbox.processes import tail
+from trysquare.processes.runner import tail
 from trysquare.sandbox.programs import locate
 from trysquare.spec.model import Contents, Inputs
 

@@ -13,7 +13,7 @@ from trysquare.agents.home import NOTES, OURS, SCRIPTED_KEY, AgentHome
 from trysquare.agents.output_reader import Json, OutputReader, count, price
 from trysquare.archive.records import Event, Usage
 from trysquare.errors import Refusal
-from trysquare.sandbox.processes import tail
+from trysquare.processes.runner import tail
 from trysquare.spec.model import Contents, Inputs
 
 _CONFIG = ".config/opencode"

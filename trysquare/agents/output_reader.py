@@ -14,7 +14,7 @@ from trysquare.agents.logins import is_own_file
 from trysquare.agents.model_names import same_model
 from trysquare.agents.provider_errors import record_failure
 from trysquare.archive.records import RESULTS, Ending, Event, Usage, total
-from trysquare.sandbox.processes import tail
+from trysquare.processes.runner import tail
 
 Json = dict[str, Any]
 

@@ -16,7 +16,7 @@ R = TypeVar("R", bound=Record)
 
 
 def write(path: Path, data: bytes, *, durable: bool = False) -> None:
-    """All or nothing. `durable` also survives a power cut, for what cannot be made again for free."""
+    """Write the file whole or not at all. A `durable` one also survives a power cut."""
     draft = path.with_name(f".{path.name}.{threading.get_native_id()}")
     try:
         with draft.open("wb") as file:
@@ -53,7 +53,7 @@ def write_record(path: Path, record: Record, *, durable: bool = False) -> None:
 
 
 def read_record(path: Path | str, kind: type[R]) -> R | None:
-    """None only when there is no such file: a damaged record must not pass for an unpaid run."""
+    """Return None only when there is no such file: a damaged record must not pass for an unpaid run."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs more than this read
             data = file.readall()

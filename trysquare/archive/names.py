@@ -12,7 +12,7 @@ _LONGEST = 60
 
 
 def slugs(names: Iterable[str], settled: Mapping[str, str] | None = None) -> dict[str, str]:
-    """A safe name for each, distinct even where case and accents' encoding are ignored."""
+    """Return a safe name for each, distinct even where case and accents' encoding are ignored."""
     chosen = dict(settled or {})
     taken = {_folded(slug) for slug in chosen.values()}
     for name in names:

@@ -1,4 +1,4 @@
-"""What the archive holds. Changing what a field means needs a new FORMAT and a migration."""
+"""The records that the archive holds. Changing what a field means needs a new FORMAT and a migration."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -24,7 +24,8 @@ Ending = Literal[
 RESULTS: frozenset[Ending] = frozenset({"finished", "timeout", "limit"})
 """The endings that are scored, and never launched again."""
 Cause = Literal["overflow", "refusal", "memory", "rate_limit", "usage_cap", "outage"]
-"""Why an attempt ended as it did, where that is known. The first three end a run; waiting mends the rest."""
+"""Why an attempt ended as it did, where that is known."""
+MENDED_BY_WAITING: frozenset[Cause] = frozenset({"rate_limit", "usage_cap", "outage"})
 State = Literal["valid", "validator_failed", "unscored", "empty", "missing"]
 
 
@@ -33,7 +34,10 @@ class Record(Struct, kw_only=True):
 
 
 class Usage(Struct, frozen=True, rename="camel"):
-    """One meaning for every agent: `input` leaves cached tokens out, `output` includes reasoning."""
+    """What a call used, with one meaning for every agent.
+
+    `input` leaves cached tokens out, `output` includes reasoning.
+    """
 
     input: int = 0
     cache_read: int = 0
@@ -53,7 +57,7 @@ class Usage(Struct, frozen=True, rename="camel"):
 
 
 def total(usages: Iterable[Usage | None]) -> Usage | None:
-    """The sum of what was reported; a figure that nothing reported stays None."""
+    """Return the sum of what was reported. A figure that nothing reported stays None."""
     known = [usage for usage in usages if usage]
     sums: dict[str, Any] = {}
     for field in Usage.__struct_fields__:
@@ -107,7 +111,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
 
 
 class Result(Record):
-    """run.json: its presence means that the run is paid for."""
+    """The content of run.json, whose presence means that the run is paid for."""
 
     run: Run
     ending: Ending
@@ -154,9 +158,13 @@ class Score(Record):
     reasons: dict[str, str] = {}
     cut_at: float | None = None
     """The timeout, if a test command met it. A longer one makes this score stale."""
+    timed_out: list[str] = []
+    """The metrics that this decided."""
     error: str | None = None
     usage: Usage | None = None
     """What a judge has spent on this run, failed calls included."""
+    scratch: str | None = None
+    """While a judge's call is not recorded: the key of its folder in the workdir."""
 
 
 class Row(Struct, kw_only=True):
@@ -194,7 +202,7 @@ class Stop(Struct, frozen=True):
 
 
 class Looks(Record):
-    """looks.json: the planned looks and what they are taken on, frozen with the first run."""
+    """The content of looks.json: the planned looks and what they are taken on, frozen with the first run."""
 
     looks: tuple[int, ...]
     criterion: str
@@ -235,7 +243,7 @@ class RunState(Struct, omit_defaults=True):
 
 
 class MatrixState(Record):
-    """state.json."""
+    """The content of state.json."""
 
     load: Limits
     overrides: dict[str, int | float]

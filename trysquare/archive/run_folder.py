@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -16,18 +17,22 @@ from trysquare.spec.model import Run
 class RunFolder:
     """The records of one run, read once and kept in step with what is written."""
 
-    def __init__(self, folder: str, run: Run, result: Result | None = None) -> None:
+    def __init__(
+        self, folder: str, run: Run, changing: Callable[[], None], result: Result | None = None
+    ) -> None:
+        """`changing` is called before each write, so that the archive can take its reports down."""
+        self._changing = changing
         self._folder = folder
         self._scores: dict[str, Score | None] = {}
         self.run = run
         self.result = result
 
     @classmethod
-    def read(cls, folder: str) -> "RunFolder | None":
+    def read(cls, folder: str, changing: Callable[[], None]) -> "RunFolder | None":
         if result := read_record(f"{folder}/run.json", Result):
-            return cls(folder, result.run, result)
+            return cls(folder, result.run, changing, result)
         attempts = _read_attempts(folder)
-        return cls(folder, attempts[0].run) if attempts else None
+        return cls(folder, attempts[0].run, changing) if attempts else None
 
     @property
     def folder(self) -> Path:
@@ -39,7 +44,7 @@ class RunFolder:
 
     @property
     def base_patch(self) -> Path:
-        """Creates the files that `setup` wrote and the agent then changed. Absent when there are none."""
+        """The patch that creates the files that `setup` wrote and the agent then changed, if any."""
         return self.folder / "base.patch"
 
     @property
@@ -93,7 +98,8 @@ class RunFolder:
         return self._scores[validator]
 
     def save_score(self, validator: str, score: Score, *, output: str = "", durable: bool = False) -> None:
-        """`output` is what a failed validator printed."""
+        """Record a validator's answer. `output` is what a failed one printed."""
+        self._changing()
         self.validation.mkdir(exist_ok=True)
         log = self.validation / f"{validator}.log"
         if output:
@@ -103,7 +109,12 @@ class RunFolder:
         write_record(Path(self.score_file(validator)), score, durable=durable)
         self._scores[validator] = score
 
+    def save_judge_session(self, validator: str, session: Path) -> None:
+        taken = len(list(self.validation.glob(f"{validator}.session-*")))
+        copy_files(session, self.validation / f"{validator}.session-{taken + 1}")
+
     def save_attempt(self, attempt: Attempt) -> None:
+        self._changing()
         earlier = [other for other in self.failures if other.number < attempt.number]
         folder = self.attempt_folder(attempt.number)
         folder.mkdir(parents=True, exist_ok=True)
@@ -111,11 +122,13 @@ class RunFolder:
         self.failures = [*earlier, attempt]
 
     def save_failure(self, attempt: Attempt, files: Path) -> None:
+        self._changing()
         copy_files(files, self.attempt_folder(attempt.number))
         self.save_attempt(attempt)
 
     def save_result(self, result: Result, configuration: Configuration, files: Path) -> None:
-        """`files` holds the patch and the session. The record goes last: it says that they are whole."""
+        """Copy the patch and the session from `files`, then write the record that says they are whole."""
+        self._changing()
         copy_files(files, self.folder)
         write_record(self.folder / "configuration.json", configuration, durable=True)
         write_record(Path(self.result_file), result, durable=True)
@@ -127,6 +140,7 @@ class RunFolder:
     def copy_of(self, other: "RunFolder", origin: str) -> None:
         """Become a copy of a finished run of the matrix named `origin`."""
         assert other.result
+        self._changing()
         draft = self.folder.with_name(f".{self.folder.name}")
         shutil.rmtree(draft, ignore_errors=True)
         copy_files(other.folder, draft)
@@ -136,6 +150,7 @@ class RunFolder:
         self.result, self.failures, self._scores = result, other.failures, {}
 
     def move(self, folder: Path) -> None:
+        self._changing()
         folder.parent.mkdir(parents=True, exist_ok=True)
         self.folder.rename(folder)
         self._folder = str(folder)

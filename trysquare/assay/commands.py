@@ -1,61 +1,34 @@
 """Running the agent's code from a validator: in the sandbox, and without credentials."""
 
-from __future__ import annotations
-
-import os
 import shutil
-import signal
-import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from trysquare.assay.globs import matches
 from trysquare.assay.suite import Ran
+from trysquare.processes.runner import Command, Processes
 
 TREE = "/{tree}"
 """Stands for the tree in the context's `sandbox`, the command line that confines a command."""
-_LONGEST_OUTPUT = 16_000_000
 
 
-def execute(sandbox: Mapping[str, Any], argv: Sequence[str], tree: Path, timeout: float) -> Ran:
-    start, cleanup = (
-        [w.replace(TREE, str(tree)) for w in sandbox.get(key, ())] for key in ("argv", "cleanup")
+def execute(context: Mapping[str, Any], argv: Sequence[str], tree: Path, timeout: float) -> Ran:
+    def filled(text: str) -> str:
+        return text.replace(TREE, str(tree))
+
+    sandbox = context["sandbox"]
+    command = Command(
+        [*map(filled, sandbox["argv"]), *map(str, argv)],
+        tree,
+        {name: filled(value) for name, value in sandbox["env"].items()},
+        [*map(filled, sandbox["cleanup"])],
+        sandbox["unstarted"],
+        sandbox["unstarted_prefix"],
     )
-    env = {name: value.replace(TREE, str(tree)) for name, value in sandbox["env"].items()}
-    words = [*start, *map(str, argv)]
-    # Files and not pipes: a child left in the background would hold a pipe open.
-    with tempfile.TemporaryFile("a+b") as stdout, tempfile.TemporaryFile("a+b") as stderr:
-        try:
-            process = subprocess.Popen(
-                words,
-                cwd=tree,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                start_new_session=True,
-            )
-        except OSError as error:
-            return Ran(f"could not run ({error.strerror})", "", "")
-        try:
-            failure = f"exited {code}" if (code := process.wait(timeout)) else ""
-        except subprocess.TimeoutExpired:
-            failure = f"timed out after {timeout} s"
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        if process.wait() == sandbox.get("unstarted"):
-            failure = "could not run (in its container)"
-        if cleanup:
-            subprocess.run(cleanup, env=env, capture_output=True, check=False)
-        return Ran(failure, _end_of(stdout), _end_of(stderr))
-
-
-def _end_of(file: IO[bytes]) -> str:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - _LONGEST_OUTPUT))
-    return file.read().decode(errors="replace")
+    with Processes() as processes, tempfile.TemporaryDirectory(dir=context["scratch"]) as logs:
+        return Ran.read(processes.run(command, Path(logs), timeout, context["stream_limit"]), Path(logs))
 
 
 def scratch_copy(

@@ -8,17 +8,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trysquare.assay.answers import CannotJudge, Metric
+from trysquare.assay.answers import CannotJudge, Metric, ProbeTimeout, Unstarted, last_json
 from trysquare.assay.globs import is_artefact, matches
-from trysquare.assay.suite import Unstarted, suite
 
 Globs = str | Iterable[str] | None
 
 
-class ToolCall(NamedTuple):
+class _ToolCall(NamedTuple):
     name: str
     arguments: dict[str, Any]
     failed: bool = False
+
+
+class ToolCall(_ToolCall):
+    """One call of a tool. It unpacks into its name, its arguments and whether it failed."""
+
+    writes: Sequence[str] = ()
+
+    def wrote(self, path: str) -> bool:
+        """Return whether this call of an editing tool wrote the file at `path`, relative to the tree."""
+        return not self.failed and path.removeprefix("./") in self.writes
 
 
 class _Unset(dict[str, Any]):
@@ -29,10 +38,12 @@ class _Unset(dict[str, Any]):
 class Assay:
     def __init__(self, context: dict[str, Any]) -> None:
         self._context = context
+        self.executions: list[tuple[str, str, float]] = []
+        """How each test command and probe ended, for the harness: see `suite.Execution`."""
 
     @classmethod
     def fake(cls, **parts: Any) -> Assay:
-        """A double with these parts. For a method, give a function or the value that it should return."""
+        """Return a test double with these parts. For a method, give a function or its return value."""
         run = cls(_Unset(artefacts=()))
         for name, value in parts.items():
             if name.startswith("_") or not hasattr(cls, name):
@@ -88,17 +99,23 @@ class Assay:
         return tuple(self._transcript["skills_expanded"])
 
     def tests(self, timeout: float = 300) -> Metric:
+        """Run `prepare` and `test_command` as the built-in check `tests` does."""
         from trysquare.assay.commands import execute
+        from trysquare.assay.suite import Retry, run_suite
 
         context = self._context
         if not context["test_command"]:
             raise ValueError("run.tests() needs test_command in the scenario's [task]")
-        return suite(
+        metric, execution = run_suite(
+            "tests",
             context["prepare"],
             context["test_command"],
-            lambda argv: execute(context["sandbox"], argv, self.repo, timeout),
+            lambda argv, limit: execute(context, argv, self.repo, min(timeout, limit)),
             self.touched,
+            Retry(*context["retry"]),
         )
+        self.executions.append(execution)
+        return metric
 
     def probe(
         self,
@@ -108,20 +125,26 @@ class Assay:
         drop: Globs = None,
         timeout: float = 30,
     ) -> Any:
-        """Run `command` in a scratch copy of the tree, and give the JSON that it prints last."""
+        """Run `command` in a scratch copy of the tree, and return the JSON that it prints last."""
         import shlex
         import tempfile
 
         from trysquare.assay.commands import execute, scratch_copy
-        from trysquare.assay.script import last_json
 
         argv = shlex.split(command) if isinstance(command, str) else command
+        # The agent's code runs there too, so the validator's files are shown only to a probe that names one.
+        texts = " ".join([*map(str, argv), *(write or {}).values(), *(append or {}).values()])
+        names_own = any(folder in texts for folder in self._context["own_folders"])
+        sandbox = self._context["sandbox_with_own_files" if names_own else "sandbox"]
         with tempfile.TemporaryDirectory(dir=self._context["scratch"], ignore_cleanup_errors=True) as folder:
             copy = Path(folder, "tree")
             scratch_copy(self.repo, copy, _globs(drop), write or {}, append or {})
-            ran = execute(self._context["sandbox"], argv, copy, timeout)
-        if not ran.started:
+            ran = execute(self._context | {"sandbox": sandbox}, argv, copy, timeout)
+        if ran.outcome.how == "unstarted":
             raise Unstarted(f"{argv[0]} {ran}")
+        self.executions.append(("probe", ran.result, ran.outcome.seconds))
+        if ran.result == "timeout":
+            raise ProbeTimeout(f"the probe {ran}")
         try:
             return last_json(ran.stdout)
         except ValueError:
@@ -137,27 +160,24 @@ class Assay:
         return "\n".join(path.read_text("utf-8", "replace") for path in paths if path.is_file())
 
     def tool_calls(self) -> tuple[ToolCall, ...]:
-        return tuple(
-            ToolCall(e.get("name", ""), e.get("arguments", {}), e.get("failed", False)) for e in self._calls
-        )
+        calls = []
+        for event in self._transcript["events"]:
+            if event["kind"] == "tool":
+                call = ToolCall(event.get("name", ""), event.get("arguments", {}), event.get("failed", False))
+                call.writes = event.get("writes", ())
+                calls.append(call)
+        return tuple(calls)
 
     def first_write(self, path: str) -> int | None:
-        """Its index in `tool_calls()`. Only the agent's editing tools count, not its shell commands."""
-        writes = (
-            n
-            for n, event in enumerate(self._calls)
-            if path in event.get("writes", ()) and not event.get("failed")
-        )
-        return next(writes, None)
+        """Return the index in `tool_calls()` of the first call that wrote `path`. A shell does not count."""
+        return next((index for index, call in enumerate(self.tool_calls()) if call.wrote(path)), None)
 
     @cached_property
     def _transcript(self) -> Any:
         return json.loads(Path(self._context["session"], "transcript.json").read_bytes())
 
-    @property
-    def _calls(self) -> list[dict[str, Any]]:
-        return [event for event in self._transcript["events"] if event["kind"] == "tool"]
-
 
 def _globs(globs: Globs) -> list[str]:
-    return [globs] if isinstance(globs, str) else list(globs or ())
+    """Return the globs as a list, in which a bare name matches at any depth."""
+    listed = [globs] if isinstance(globs, str) else globs or ()
+    return [glob if "/" in glob or glob == "." else f"**/{glob}" for glob in listed]

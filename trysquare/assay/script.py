@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import json
-import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from trysquare.assay.answers import CannotJudge, Metric
+from trysquare.assay.answers import CannotJudge, Metric, payload
 from trysquare.assay.run import Assay
 
 
@@ -32,20 +30,8 @@ class validator:
             answers = self._evaluate(run)
         except CannotJudge as why:
             answers = dict.fromkeys(run.declared, Metric.unjudged(str(why)))
-        print("\n" + json.dumps(payload(answers), default=_plain))
+        print("\n" + json.dumps(payload(answers) | {"executions": run.executions}, default=_plain))
         return 0
-
-
-def payload(answers: Mapping[str, object]) -> dict[str, dict[str, Any]]:
-    metrics = {
-        name: answer if isinstance(answer, Metric) else Metric(answer) for name, answer in answers.items()
-    }
-    judged = {name: metric for name, metric in metrics.items() if metric.value is not None}
-    return {
-        "metrics": {name: metric.value for name, metric in judged.items()},
-        "reasons": {name: metric.reason for name, metric in judged.items() if metric.reason},
-        "unjudged": {name: metric.reason for name, metric in metrics.items() if name not in judged},
-    }
 
 
 def _plain(value: object) -> object:
@@ -56,15 +42,3 @@ def _plain(value: object) -> object:
     raise TypeError(
         f"a metric cannot be a {type(value).__name__}: give a bool, a number, text, a list or a set"
     )
-
-
-def last_json(output: str) -> Any:
-    """The JSON value that ends `output`, on one line or many, after any log lines."""
-    text = output.rstrip()
-    starts = [match.start() for match in re.finditer(r"(?m)^[\[{]", text)]
-    for start in [text.rfind("\n") + 1, *starts[:-50:-1], 0]:
-        try:
-            return json.loads(text[start:])
-        except (ValueError, RecursionError):
-            continue
-    raise ValueError("no JSON")

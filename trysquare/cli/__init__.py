@@ -1,28 +1,48 @@
-"""The `trysquare` command. Each module here that defines `command` is a subcommand of that name."""
+"""The `trysquare` command. Each subcommand is `command` in the module of its name."""
 
 import importlib
 import os
-import pkgutil
 import sys
 
 import click
 
 from trysquare.errors import Refusal, explain
 
-_NOT_COMMANDS = {"options"}
+COMMANDS = {
+    "compare": "Set two archives' scores side by side.",
+    "config": "Show this machine's settings, or change your own.",
+    "doctor": "Check that this machine can measure, and say how to mend what it lacks.",
+    "doit": "Run doit from trysquare's own installation.",
+    "export": "Write the runs in another tool's format.",
+    "feedback": "Read, cell by cell, what the agents said about their prompts.",
+    "form": "Write a shuffled form that names no cell, for a person to score.",
+    "gate": "Pass or fail one cell, for CI.",
+    "init": "Write the files of a new experiment. Never overwrites one.",
+    "power": "Show the chance to establish a gap, and what it takes.",
+    "rehearse": "Show, at no cost, what each cell's model would receive.",
+    "render": "Rescore what is stale and rebuild the report, for free.",
+    "replay": "Rebuild runs' trees from the etalon and their patches.",
+    "run": "Measure what is missing, score it and write the report.",
+    "schema": "Print a file's JSON Schema, for completion in editors.",
+    "status": "Show how far a matrix is and what it has cost, even while it runs.",
+    "tasks": "Make a suite of tasks, and check it. None of this launches an agent.",
+    "validate": "Check the files as `run` would, and write nothing.",
+}
+"""Each with its line in `trysquare --help`, which therefore has to import none of them."""
 
 
 class Commands(click.Group):
-    """Imports only the subcommand that is asked for."""
+    """It imports only the subcommand that is asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted({module.name for module in pkgutil.iter_modules(__path__)} - _NOT_COMMANDS)
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
-        return command
+        return importlib.import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> object:
         try:

@@ -2,7 +2,10 @@ from pathlib import Path
 
 import click
 
+from trysquare.archive.folder import Archive
 from trysquare.cli import options
+from trysquare.report.compare import compare
+from trysquare.terminal.screen import Screen
 
 
 @click.command()
@@ -17,8 +20,4 @@ def command(a: Path, b: Path) -> None:
     Example:
       trysquare compare out/scope_v1_scripted_dice_n10 out/scope_v1_scripted_dice_n20
     """
-    from trysquare.archive.folder import Archive
-    from trysquare.measuring.screen import Screen
-    from trysquare.report.compare import compare
-
     Screen().say("\n".join(compare(Archive.named(a), Archive.named(b))))

@@ -4,6 +4,11 @@ from pathlib import Path
 import click
 
 from trysquare.cli import options
+from trysquare.doctor.editing import set_value
+from trysquare.doctor.listing import settings, shown
+from trysquare.errors import Refusal
+from trysquare.spec import user_config
+from trysquare.spec.config import load_config
 
 
 @click.group()
@@ -26,9 +31,6 @@ def show(scenario: Path | None, config: Path | None) -> None:
     Example:
       trysquare config show scenario.toml
     """
-    from trysquare.doctor.listing import settings
-    from trysquare.spec.config import load_config
-
     if scenario is None or scenario.is_dir():
         folder = scenario or Path()
         scenario = file if (file := folder / "scenario.toml").is_file() else None
@@ -50,12 +52,6 @@ def set_(key: str, value: str) -> None:
     Example:
       trysquare config set build.build_jobs 4
     """
-    from trysquare.doctor.editing import set_value
-    from trysquare.doctor.listing import shown
-    from trysquare.errors import Refusal
-    from trysquare.spec import user_config
-    from trysquare.spec.config import load_config
-
     click.echo(f"{key} = {shown(set_value(key, value))} in {user_config.file()}")
     with suppress(Refusal):
         origins = load_config(Path()).origins

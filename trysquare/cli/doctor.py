@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from trysquare.cli import options
+from trysquare.doctor.checkup import examine
 
 _COLOURS = {"Ok": "green", "Warn": "yellow", "Fail": "red"}
 
@@ -20,8 +21,6 @@ def command(fix: bool, yes: bool, image: str | None, config: Path | None) -> Non
     Example:
       trysquare doctor --fix --yes
     """
-    from trysquare.doctor.checkup import examine
-
     if yes and not fix:
         raise click.UsageError("--yes answers the questions of --fix. Give both.")
     findings = list(examine(Path(), config, image))

@@ -2,7 +2,12 @@ from pathlib import Path
 
 import click
 
+from trysquare import wording
 from trysquare.cli import options
+from trysquare.plan.measures import collect
+from trysquare.report.exports import export
+from trysquare.report.finding import lacking
+from trysquare.terminal.screen import Screen
 
 
 @click.command()
@@ -24,12 +29,6 @@ def command(
     Example:
       trysquare export scenario.toml -o out --format csv --to .
     """
-    from trysquare.measuring import wording
-    from trysquare.measuring.screen import Screen
-    from trysquare.report.exports import export
-    from trysquare.report.finding import lacking
-    from trysquare.scoring.collect import collect
-
     experiment, archive = options.open_matrix(scenario, out, config, repetitions=repetitions)
     measures, screen = collect(experiment, archive), Screen()
     written = export(kind, experiment, measures, archive, to or archive.exports)

@@ -3,8 +3,10 @@ from textwrap import indent
 
 import click
 
+from trysquare import wording
 from trysquare.cli import options
 from trysquare.errors import Refusal
+from trysquare.terminal.screen import Screen
 
 
 @click.command()
@@ -21,23 +23,20 @@ def command(scenario: Path, out: Path | None, repetitions: int | None, config: P
     Example:
       trysquare feedback scenario.toml -o out
     """
-    from trysquare.measuring import wording
-    from trysquare.measuring.screen import Screen
-
     experiment, archive = options.open_matrix(scenario, out, config, repetitions=repetitions)
     if not experiment.prompt_feedback:
         raise Refusal(
             f"{scenario} asks for no feedback. Set prompt_feedback = true in [task] before measuring."
         )
     entries = sorted(
-        (e for e in archive.entries.values() if e.result), key=lambda e: (e.run.task, e.run.repetition)
+        (e for e in archive.runs.values() if e.result), key=lambda e: (e.run.task, e.run.repetition)
     )
     if not entries:
         raise archive.nothing_measured()
     say = Screen().say
     for cell in dict.fromkeys([*experiment.cells, *(entry.run.cell for entry in entries)]):
         said = [(entry.run, entry.transcript().feedback) for entry in entries if entry.run.cell == cell]
-        say(f"{cell}: from {sum(bool(text) for _, text in said)} of {wording.count(len(said), 'run')}")
+        say(f"{cell}: from {sum(bool(text) for _, text in said)} of {wording.counted(len(said), 'run')}")
         for run, text in said:
             if text:
                 say(f"  {wording.label(run)}\n{indent(text, '    ')}")

@@ -3,7 +3,11 @@ from pathlib import Path
 
 import click
 
+from trysquare import wording
 from trysquare.cli import options
+from trysquare.cli.graph import execute
+from trysquare.launch.form import Form
+from trysquare.terminal.shown_launch import open_launch
 
 
 @click.command()
@@ -23,28 +27,23 @@ def command(
     Example:
       trysquare form scenario.toml -o out
     """
-    from trysquare.measuring import wording
-    from trysquare.measuring.launch import Launch
-    from trysquare.measuring.recording import settle
-    from trysquare.measuring.screen import Screen
-    from trysquare.scoring.form import Form
-
     experiment, archive = options.open_matrix(scenario, out, config, repetitions=repetitions)
-    with Launch(experiment, archive, Screen()) as launch:
-        launch.take_existing()
-        settle(launch)
-        form, say = Form(launch), launch.screen.say
+    with open_launch(experiment, archive) as launch:
+        launch.lock_existing()
+        form, say = Form(launch), launch.events.say
         if ingest:
             recorded, kept = form.ingest(ingest)
             say(
-                "\n".join([*(f"! {line}" for line in kept), f"Recorded {wording.count(recorded, 'answer')}."])
+                "\n".join(
+                    [*(f"! {line}" for line in kept), f"Recorded {wording.counted(recorded, 'answer')}."]
+                )
             )
-            code = options.graph().execute(launch, "render")
+            code = execute(launch, "render")
             # A form may be filled in over several sittings, so a matrix still incomplete is no failure here.
-            sys.exit(code if launch.stopping else 0)
+            sys.exit(code if launch.scheduler.stopped else 0)
         written = form.write()
         say(
-            f"{wording.shown(written[0])}: {wording.count(written[1], 'run')} to score"
+            f"{wording.shown(written[0])}: {wording.counted(written[1], 'run')} to score"
             if written
             else "Every finished run is scored."
         )

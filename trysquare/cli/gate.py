@@ -4,6 +4,10 @@ from pathlib import Path
 import click
 
 from trysquare.cli import options
+from trysquare.plan.measures import collect
+from trysquare.report.gate import decide
+from trysquare.report.text import plain
+from trysquare.terminal.screen import Screen
 
 NOT_PASSED = 3
 
@@ -28,11 +32,6 @@ def command(
     Example:
       trysquare gate scenario.toml -o out --cell "scope / vague"
     """
-    from trysquare.measuring.screen import Screen
-    from trysquare.report.gate import decide
-    from trysquare.report.text import plain
-    from trysquare.scoring.collect import collect
-
     experiment, archive = options.open_matrix(scenario, out, config, repetitions=repetitions)
     decision = decide(experiment, collect(experiment, archive), archive, cell)
     Screen().say(plain(decision.why))

@@ -3,9 +3,13 @@ import shlex
 from pathlib import Path
 
 import click
+import tomli_w
 
 from trysquare.cli import options
 from trysquare.errors import Refusal
+from trysquare.init.blank import Project, describe, render
+from trysquare.init.example import build_repository, example_files
+from trysquare.spec.config import FILE_NAME, find, load_config
 
 
 @click.command()
@@ -27,8 +31,6 @@ def command(folder: Path, repo: str | None, example: bool) -> None:
 
 
 def _example(folder: Path) -> list[str]:
-    from trysquare.init.blank import Project, render
-    from trysquare.init.example import build_repository, example_files
 
     files = example_files() | {"dodo.py": render("dodo.py", Project())}
     _write(folder, files, essential=list(files))
@@ -37,10 +39,6 @@ def _example(folder: Path) -> list[str]:
 
 
 def _blank(folder: Path, repo: str | None) -> list[str]:
-    import tomli_w
-
-    from trysquare.init.blank import Project, describe, render
-    from trysquare.spec.config import FILE_NAME, find, load_config
 
     config = find(folder)
     project = describe(repo, config.parent if config else folder) if repo else Project()

@@ -1,14 +1,13 @@
-"""What several commands take."""
+"""The arguments and options that several commands take."""
 
-import importlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from trysquare.archive.folder import Archive
-    from trysquare.spec.model import Experiment
+from trysquare.archive.folder import Archive
+from trysquare.loading import load
+from trysquare.spec.model import Experiment
 
 PATH = click.Path(path_type=Path)
 
@@ -26,14 +25,6 @@ repetitions = click.option(
 
 def open_matrix(
     scenario: Path, out: Path | None, config: Path | None, **overrides: Any
-) -> "tuple[Experiment, Archive]":
-    from trysquare.archive.folder import Archive
-    from trysquare.spec.load import load
-
+) -> tuple[Experiment, Archive]:
     experiment = load(scenario, config, **overrides)
     return experiment, Archive.of(experiment, out or experiment.file.parent / "out")
-
-
-def graph() -> Any:
-    """The package is `tasks` in the source tree, where a type checker would not find this name."""
-    return importlib.import_module("trysquare.tasks.wiring")

@@ -4,6 +4,8 @@ from pathlib import Path
 import click
 
 from trysquare.cli import options
+from trysquare.report.power import Given, lines
+from trysquare.terminal.screen import Screen
 
 
 @click.command()
@@ -49,9 +51,6 @@ def command(
     Example:
       trysquare power scenario.toml --baseline 0.5 --effect 0.2
     """
-    from trysquare.measuring.screen import Screen
-    from trysquare.report.power import Given, lines
-
     if not all(map(math.isfinite, filter(None, (baseline, spread, *effect)))):
         raise click.UsageError("--baseline, --spread and --effect take finite numbers.")
     if baseline is not None and spread is not None:

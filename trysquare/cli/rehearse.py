@@ -3,6 +3,10 @@ from pathlib import Path
 import click
 
 from trysquare.cli import options
+from trysquare.launch.events import Events
+from trysquare.loading import load
+from trysquare.rehearsal.matrix import rehearse_all
+from trysquare.terminal.screen import Screen
 
 
 @click.command()
@@ -19,8 +23,4 @@ def command(scenario: Path, full: bool, config: Path | None) -> None:
     Example:
       trysquare rehearse scenario.toml
     """
-    from trysquare.measuring.screen import Screen
-    from trysquare.rehearsal.matrix import rehearse_all
-    from trysquare.spec.load import load
-
-    rehearse_all(load(scenario, config), Screen().say, full=full)
+    rehearse_all(load(scenario, config), Events(Screen().show), full=full)

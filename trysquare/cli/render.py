@@ -4,7 +4,9 @@ from pathlib import Path
 import click
 
 from trysquare.cli import options
+from trysquare.cli.graph import execute
 from trysquare.errors import Refusal, suggestion
+from trysquare.terminal.shown_launch import open_launch
 
 
 @click.command()
@@ -30,9 +32,6 @@ def command(
     Example:
       trysquare render scenario.toml -o out --html
     """
-    from trysquare.measuring.launch import Launch
-    from trysquare.measuring.screen import Screen
-
     experiment, archive = options.open_matrix(scenario, out, config, repetitions=repetitions)
     if reference is not None:
         cells = [*experiment.cells, *archive.cells()]
@@ -40,5 +39,5 @@ def command(
             raise Refusal(
                 f"--reference cannot be {reference!r}. {suggestion(reference, dict.fromkeys(cells))}"
             )
-    with Launch(experiment, archive, Screen()) as launch:
-        sys.exit(options.graph().execute(launch, "render", reference=reference, pages=html))
+    with open_launch(experiment, archive) as launch:
+        sys.exit(execute(launch, "render", reference=reference, pages=html))

@@ -4,8 +4,14 @@ from pathlib import Path
 
 import click
 
+from trysquare import wording
+from trysquare.archive.folder import Archive
 from trysquare.cli import options
+from trysquare.cli.graph import execute
 from trysquare.errors import Refusal
+from trysquare.launch.replay import replay
+from trysquare.loading import load
+from trysquare.terminal.shown_launch import open_launch
 
 
 @click.command()
@@ -24,14 +30,6 @@ def command(folder: Path, scenario: Path, rescore: bool, config: Path | None) ->
     Example:
       trysquare replay out/scope_v1_scripted_dice_n10/runs/none_vague
     """
-    from trysquare.archive.folder import Archive
-    from trysquare.measuring import wording
-    from trysquare.measuring.launch import Launch
-    from trysquare.measuring.recording import settle
-    from trysquare.measuring.screen import Screen
-    from trysquare.scoring.replay import replay
-    from trysquare.spec.load import load
-
     experiment, folder = load(scenario, config), folder.resolve()
     own = Archive.of(experiment, folder)
     found = own if own.exists else Archive.named(folder)
@@ -39,15 +37,14 @@ def command(folder: Path, scenario: Path, rescore: bool, config: Path | None) ->
         raise Refusal(f"{found.folder} holds measures without their runs, so there is no tree to rebuild.")
     if (count := re.search(r"_n(\d+)$", found.folder.name)) and int(count[1]) != experiment.repetitions:
         experiment = load(scenario, config, repetitions=int(count[1]))
-    with Launch(experiment, found, Screen()) as launch:
+    with open_launch(experiment, found) as launch:
         if rescore:
-            sys.exit(options.graph().execute(launch, "render", rescore=True))
-        launch.take()
-        settle(launch)
-        entries = [e for e in found.entries.values() if e.result and e.folder.is_relative_to(folder)]
+            sys.exit(execute(launch, "--always-execute", "render"))
+        launch.lock()
+        entries = [e for e in found.runs.values() if e.result and e.folder.is_relative_to(folder)]
         if not entries:
             raise Refusal(f"{folder} holds no finished run. Give another folder.")
         for entry in sorted(
             entries, key=lambda entry: (entry.run.repetition, entry.run.cell, entry.run.task)
         ):
-            launch.screen.say(f"{wording.label(entry.run)}  {replay(launch, entry)}")
+            launch.events.say(f"{wording.label(entry.run)}  {replay(launch, entry.run)}")

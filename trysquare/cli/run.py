@@ -1,10 +1,18 @@
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from trysquare.cli import options
+from trysquare.cli.graph import execute
+from trysquare.launch.budget import Budget
+from trysquare.plan.plan import LaunchOptions, Plan
+from trysquare.terminal.plans import announce
+from trysquare.terminal.shown_launch import open_launch
+from trysquare.wording import label
 
 _EVERY_CELL = "\0"
 
@@ -79,34 +87,30 @@ def command(
     Example:
       trysquare run scenario.toml -o out --dry-run
     """
-    from trysquare.measuring import wording
-    from trysquare.measuring.budget import Budget
-    from trysquare.measuring.launch import Launch
-    from trysquare.measuring.measurer import announce
-    from trysquare.measuring.plan import Plan, Wishes
-    from trysquare.measuring.screen import Screen
-    from trysquare.measuring.spending import Spending
-    from trysquare.report.planning import reach_line
-    from trysquare.scoring.judge import Judges
-
     experiment, archive = options.open_matrix(scenario, out, config, **overrides)
     cells = None if not overwrite else () if _EVERY_CELL in overwrite else overwrite
-    wishes = Wishes(only, only_task, cells, extend)
+    paths = {"": scenario if scenario != Path("scenario.toml") else None, "-o": out, "--config": config}
+    typed = [
+        word
+        for flag, value in (paths | {"--repetitions": overrides["repetitions"]}).items()
+        if value
+        for word in (flag, str(value))
+    ]
+    wanted = LaunchOptions(
+        only, only_task, cells, extend, shlex.join(["trysquare", "run", *filter(None, typed)])
+    )
     limits = ((max_cost, True), (max_tokens, False))
     budgets = [Budget(limit, in_money=in_money) for limit, in_money in limits if limit]
-    with Launch(experiment, archive, Screen(progress=not no_progress)) as launch:
-        if dry_run:
-            plan = Plan(experiment, archive, wishes)
-            announce(launch, plan, Judges(launch).check(plan), reach_line(plan))
-            Spending(launch, plan, budgets).check()
-            order = (
-                f"{number:>5}  {run.id}  {wording.label(run)}" for number, run in enumerate(plan.pending, 1)
-            )
-            launch.screen.say("\n".join([*order, "Dry run: nothing was launched or written."]))
-            return
-        for _ in range(passes):
-            code = options.graph().execute(launch, "matrix", wishes=wishes, budgets=budgets)
-            wishes = Wishes(only, only_task)
-            if not code or launch.stopping or not Plan(experiment, archive, wishes).wanted:
-                break
+    for _ in range(passes):
+        with open_launch(experiment, archive, wanted, budgets, not no_progress) as launch:
+            if dry_run:
+                # It stays off the network, and this machine cannot speak for a cluster's workers.
+                announce(launch, None if experiment.machine.cluster else launch.executor)
+                order = (f"{n:>5}  {run.id}  {label(run)}" for n, run in enumerate(launch.plan.pending, 1))
+                launch.events.say("\n".join([*order, "Dry run: nothing was launched or written."]))
+                return
+            code = execute(launch, "matrix")
+        wanted = replace(wanted, overwrite=None, extend=False)
+        if not code or launch.scheduler.stopped or not Plan(experiment, archive, wanted).wanted:
+            break
     sys.exit(code)

@@ -1,4 +1,9 @@
 import click
+import msgspec
+
+from trysquare.spec.config import ConfigFile
+from trysquare.spec.schema import TasksFile
+from trysquare.validators import whole_scenario_type
 
 
 @click.command()
@@ -12,10 +17,6 @@ def command(file: str) -> None:
     Example:
       trysquare schema scenario > scenario.schema.json
     """
-    import msgspec
 
-    from trysquare.spec.config import ConfigFile
-    from trysquare.spec.schema import ScenarioFile, TasksFile
-
-    kinds = {"scenario": ScenarioFile, "config": ConfigFile, "tasks": TasksFile}
+    kinds = {"scenario": whole_scenario_type(), "config": ConfigFile, "tasks": TasksFile}
     click.echo(msgspec.json.format(msgspec.json.encode(msgspec.json.schema(kinds[file]))).decode())

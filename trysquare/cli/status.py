@@ -1,11 +1,13 @@
-from collections import Counter
 from pathlib import Path
 
 import click
 
+from trysquare.archive.folder import Archive
 from trysquare.cli import options
-
-_COLUMNS = ("valid", "running", "unscored", "validator_failed", "empty", "missing")
+from trysquare.plan.measures import collect, recorded_rows
+from trysquare.plan.plan import changed_inputs
+from trysquare.terminal.screen import Screen
+from trysquare.terminal.status import status_lines
 
 
 @click.command()
@@ -20,12 +22,7 @@ def command(where: Path, out: Path | None, repetitions: int | None, config: Path
     Example:
       trysquare status scenario.toml -o out
     """
-    from trysquare.archive.folder import Archive
-    from trysquare.archive.records import total
-    from trysquare.measuring import wording
-    from trysquare.measuring.screen import Screen
-    from trysquare.scoring.collect import collect, recorded_rows
-
+    changed = {}
     if archive := Archive.at(where) if where.is_dir() else None:
         rows = recorded_rows(archive)
     else:
@@ -33,33 +30,5 @@ def command(where: Path, out: Path | None, repetitions: int | None, config: Path
         if not archive.exists and not archive.measures_only:
             raise archive.nothing_measured()
         rows = collect(experiment, archive).rows
-    running, entries = archive.is_locked(), archive.entries
-    in_flight = {key for key, e in entries.items() if running and not e.result and e.failures[-1].scratch}
-    counts: Counter[tuple[str, str]] = Counter(
-        (row.cell, "running" if row.id in in_flight else row.state) for row in rows
-    )
-    columns = [state for state in _COLUMNS if state == "valid" or any(s == state for _, s in counts)]
-    cells, valid = list(dict.fromkeys(row.cell for row in rows)), sum(row.state == "valid" for row in rows)
-    width = max(map(len, ["cell", *cells]))
-    phase = "running" if running else "complete" if valid == len(rows) else "incomplete"
-    lines = [
-        f"{wording.shown(archive.folder)}: {phase}, {valid} of {wording.count(len(rows), 'run')} valid",
-        "",
-    ]
-    lines += ["  ".join(["cell".ljust(width), *columns])]
-    lines += ["  ".join([c.ljust(width), *(str(counts[c, s]).rjust(len(s)) for s in columns)]) for c in cells]
-    failures = [
-        attempt
-        for key, e in entries.items()
-        for attempt in e.failures
-        if key not in in_flight or not attempt.scratch
-    ]
-    paid = [row.usage for row in rows if row.state not in ("empty", "missing")]
-    if spent := total([*paid, *(attempt.usage for attempt in failures)]):
-        cost = f", ${spent.cost:,.2f}" if spent.cost else ""
-        lines += ["", f"Agents have used {spent.tokens:,} tokens{cost}, failed attempts included."]
-    if endings := Counter(attempt.ending for attempt in failures):
-        lines += [
-            "Failed attempts: " + ", ".join(f"{number} {ending}" for ending, number in endings.most_common())
-        ]
-    Screen().say("\n".join(lines))
+        changed = changed_inputs(experiment, (entry for entry in archive.runs.values() if entry.result))
+    Screen().say("\n".join(status_lines(archive, rows, changed)))

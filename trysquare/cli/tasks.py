@@ -2,16 +2,27 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from trysquare.cli import options
+from trysquare.cluster import choose_executor
 from trysquare.errors import Refusal
-
-if TYPE_CHECKING:
-    from trysquare.measuring.screen import Screen
-    from trysquare.suites.shelf import Shelf
+from trysquare.init.blank import describe
+from trysquare.launch.events import Events, Progress
+from trysquare.loading import load as load_scenario
+from trysquare.spec.model import Limits
+from trysquare.suites.check import check_tasks
+from trysquare.suites.check_pool import CheckPool, tasks_host
+from trysquare.suites.instances import read_instances
+from trysquare.suites.mine import Miner, MiningOptions
+from trysquare.suites.origin import find_repository, span
+from trysquare.suites.swebench import import_instances, select
+from trysquare.suites.task_folder import TaskFolder
+from trysquare.suites.test_setup import TestSetup, narrowed
+from trysquare.terminal.screen import Screen
 
 _into = click.option(
     "-o",
@@ -70,13 +81,15 @@ def check(
     Example:
       trysquare tasks check scenario.toml --repeats 5
     """
-    from trysquare.spec.load import load as load_scenario
-    from trysquare.suites.check import check_tasks
-
     if scenario.name == "tasks.toml":
         raise Refusal(f'Give the scenario, not {scenario}; under its [scenario], set tasks = "tasks.toml".')
     experiment = load_scenario(scenario, config, **load)
-    sys.exit(0 if check_tasks(experiment, only_task, repeats, _screen(no_progress)) else 1)
+    events, host = (
+        _events(no_progress),
+        tasks_host(experiment.machine, experiment.load, experiment.file.parent),
+    )
+    pool = CheckPool(choose_executor(host, events.say), experiment.load.concurrency)
+    sys.exit(0 if check_tasks(experiment, only_task, repeats, pool, events) else 1)
 
 
 @command.command()
@@ -133,36 +146,33 @@ def mine(
     Example:
       trysquare tasks mine ~/code/my-project --test-command "python3 -m pytest -q {tests}"
     """
-    from msgspec.structs import replace
 
-    from trysquare.spec.model import Limits
-    from trysquare.suites.bench import Bench
-    from trysquare.suites.mine import Miner, Search
-    from trysquare.suites.origin import find_repository, span
-    from trysquare.suites.recipe import Recipe
-    from trysquare.suites.shelf import Shelf
-
-    shelf, screen = Shelf(into or Path(), config), _screen(no_progress)
-    machine = shelf.config.machine
+    folder, events = TaskFolder(into or Path(), config), _events(no_progress)
+    machine = folder.config.machine
     repository = find_repository(repo, machine)
     since, tip = span(repository, rev)
-    if not into and shelf.folder.is_relative_to(repository.folder):
+    if not into and folder.folder.is_relative_to(repository.folder):
         raise Refusal(
             f"That would write hidden tests and solutions inside {repository.folder}. "
             "Name a folder for them, best outside it: --into ../my-experiment"
         )
-    test_command = test_command or _usual_command(shelf, repository.folder, bool(setup))
-    recipe = Recipe(shelf, test_command, setup, prepare)
+    test_command = test_command or _usual_command(folder, repository.folder, bool(setup))
+    test_setup = TestSetup(folder, test_command, setup, prepare)
     unknown = {} if repository.name in machine.repos else {repository.name: str(repository.folder)}
-    load = Limits(concurrency, timeout)
-    with Bench(replace(machine, repos=machine.repos | unknown), load, shelf.folder, own_clones=True) as bench:
-        bench.need_sandbox()
-        screen.say(f"Mining {repository.name} with: {test_command}")
-        wanted = Search(repo=repository.name, tip=tip, since=since, **search)
-        if not Miner(shelf, recipe, wanted, bench, screen).mine():
+    host = tasks_host(
+        replace(machine, repos=machine.repos | unknown),
+        Limits(concurrency, timeout),
+        folder.folder,
+        own_clones=True,
+    )
+    with CheckPool(choose_executor(host, events.say), concurrency) as pool:
+        pool.need_sandbox()
+        events.say(f"Mining {repository.name} with: {test_command}")
+        wanted = MiningOptions(repo=repository.name, tip=tip, since=since, **search)
+        if not Miner(folder, test_setup, wanted, host, pool, events).mine():
             raise Refusal("No commit makes a task.")
     edit = "Edit each tasks/*/prompt.md: a commit's message seldom says all that its tests expect."
-    _list(shelf.next_steps(str(repository.folder), unknown, edit))
+    _list(folder.next_steps(str(repository.folder), unknown, edit))
 
 
 @command.command("import")
@@ -196,36 +206,29 @@ def import_(
     Example:
       trysquare tasks import instances.jsonl --only pallets/flask --setup ./install.sh
     """
-    from trysquare.spec.model import Limits
-    from trysquare.suites.bench import Bench
-    from trysquare.suites.instances import read_instances
-    from trysquare.suites.recipe import Recipe
-    from trysquare.suites.shelf import Shelf
-    from trysquare.suites.swebench import import_instances, select
-
-    instances, shelf = select(read_instances(file), only), Shelf(into or Path(), config)
-    recipe = Recipe(shelf, test_command, setup, prepare)
-    with Bench(shelf.config.machine, Limits(), shelf.folder, own_clones=True) as bench:
-        if not import_instances(instances, shelf, recipe, bench, _screen(no_progress)):
+    instances, folder = select(read_instances(file), only), TaskFolder(into or Path(), config)
+    test_setup = TestSetup(folder, test_command, setup, prepare)
+    events, host = (
+        _events(no_progress),
+        tasks_host(folder.config.machine, Limits(), folder.folder, own_clones=True),
+    )
+    with CheckPool(choose_executor(host, events.say), 1):
+        if not import_instances(instances, folder, test_setup, host, events):
             raise Refusal("Not every instance was imported. Mend those above and run again, or use --only.")
-    _list(shelf.next_steps("PATH/OF/A/CLONE", {}))
+    _list(folder.next_steps("PATH/OF/A/CLONE", {}))
 
 
-def _screen(no_progress: bool) -> "Screen":
-    """Its bar ends with the command, however that ends."""
-    from trysquare.measuring.screen import Screen
-
-    screen = Screen(progress=not no_progress)
-    click.get_current_context().call_on_close(screen.stop_bar)
-    return screen
+def _events(no_progress: bool) -> Events:
+    """Return events that this terminal draws. Their bar ends with the command, however that ends."""
+    events = Events(Screen(progress=not no_progress).show)
+    click.get_current_context().call_on_close(lambda: events.emit(Progress()))
+    return events
 
 
-def _usual_command(shelf: "Shelf", repo: Path, installed: bool) -> str:
-    from trysquare.init.blank import describe
-    from trysquare.suites.recipe import narrowed
+def _usual_command(folder: TaskFolder, repo: Path, installed: bool) -> str:
 
-    task = shelf.scenario.task if shelf.scenario else None
-    if not (usual := (task and task.test_command) or describe(str(repo), shelf.folder).test_command):
+    task = folder.scenario.task if folder.scenario else None
+    if not (usual := (task and task.test_command) or describe(str(repo), folder.folder).test_command):
         raise Refusal(f'Nothing says how to test {repo}. Give it, as in: --test-command "make test"')
     return narrowed(usual, (repo / "src").is_dir() and not (installed or (task and task.setup)))
 

@@ -1,9 +1,21 @@
+from contextlib import closing
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from trysquare.cli import options
+from trysquare.cluster import choose_executor
 from trysquare.errors import Refusal
+from trysquare.execution.host import Host
+from trysquare.execution.requirements import Requirements
+from trysquare.launch.events import Events
+from trysquare.launch.ping import ping_all
+from trysquare.loading import load
+from trysquare.plan.preconditions import check_files, local_commits, oversights
+from trysquare.terminal.plans import blindness, size
+from trysquare.terminal.screen import Screen
+from trysquare.validators import MODES
 
 
 @click.command()
@@ -17,15 +29,14 @@ def command(scenario: Path, ping: bool, config: Path | None) -> None:
     Example:
       trysquare validate scenario.toml
     """
-    from trysquare.measuring import readiness, wording
-    from trysquare.measuring.screen import Screen
-    from trysquare.measuring.site import Site
-    from trysquare.spec.load import load
-
-    experiment, say = load(scenario, config), Screen().say
-    readiness.check_files(experiment)
-    commits = readiness.local_commits(experiment, experiment.tasks.values(), {})
-    say(f"{experiment.title}\n  matrix     {wording.size(experiment)}")
+    experiment, events = load(scenario, config), Events(Screen().show)
+    say, cluster = events.say, experiment.machine.cluster
+    check_files(experiment)
+    for validator in () if cluster else experiment.validators:
+        if problem := MODES[validator.mode].problem(validator):
+            raise Refusal(problem)
+    commits = local_commits(experiment, experiment.tasks.values(), {})
+    say(f"{experiment.title}\n  matrix     {size(experiment)}")
     pins = list(dict.fromkeys((task.repo, task.etalon) for task in experiment.tasks.values()))
     for repo, etalon in pins[:5]:
         commit = commits.get((repo, etalon), "")[:12] or "a URL: resolved when a run starts"
@@ -35,20 +46,17 @@ def command(scenario: Path, ping: bool, config: Path | None) -> None:
     for validator in experiment.validators:
         say(f"  validator  {validator.name}: {', '.join(validator.metrics)}")
     say(f"  verdict    {experiment.verdict.criterion}, against {experiment.verdict.reference!r}")
-    site = Site.of(experiment, experiment.file)
-    if cluster := experiment.machine.cluster:
-        say(f"  cluster    {cluster.address}, whose workers `trysquare doctor` and `run` check")
-    here = ping or not cluster
-    problems = list(readiness.machine_problems(experiment, site.sandbox, experiment.cells)) if here else []
-    for line in (
-        *wording.blindness(experiment),
-        *wording.oversights(experiment),
-        *(f"! {problem}" for problem in problems),
-    ):
-        say(line)
-    if ping:
-        from trysquare.measuring.ping import ping_all
-
-        if problems or not ping_all(experiment, site, say):
+    if cluster:
+        say(f"  cluster    {cluster.address}, whose workers `--ping`, `trysquare doctor` and `run` check")
+    with closing(choose_executor(Host.of(experiment, experiment.file), say)) as executor:
+        needed = replace(Requirements.of(experiment, experiment.cells), validators=())
+        missing = executor.missing(needed) if ping or not cluster else []
+        for line in (
+            *blindness(experiment),
+            *oversights(experiment),
+            *(f"! {problem}" for problem in missing),
+        ):
+            say(line)
+        if ping and (missing or not ping_all(experiment, executor, events)):
             raise Refusal("Not every agent answered. Mend that before you run the matrix.")
     say("ok")

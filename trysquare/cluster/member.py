@@ -17,25 +17,25 @@ T = TypeVar("T")
 
 
 class Disconnected(Refusal):
-    """Of the scheduler. What the workers had finished is still on their disks."""
+    """The scheduler is out of reach. What the workers had finished is still on their disks."""
 
     def __init__(self) -> None:
         super().__init__("The connection to the scheduler is lost. Mend that, then run again to resume.")
 
 
 class Member:
-    def __init__(self, client: Any, address: str, slots: int, tenant: tuple[Any, ...]) -> None:
-        """`tenant` is what makes the session's tenant on the worker, and its arguments."""
+    def __init__(self, client: Any, address: str, slots: int, state: tuple[Any, ...]) -> None:
+        """`state` is the class of the session's `WorkerState`, followed by its arguments."""
         self.address = address
         self.slots = slots
         self.busy = 0
         self.gone = False
         self._client = client
         self._futures: set[Any] = set()
-        self._anchor = self._submit(session.begin, version("trysquare"), tenant)
+        self._session_task = self._submit(session.begin, version("trysquare"), state)
 
     def call(self, function: Callable[Concatenate[Any, P], T], *arguments: P.args, **_: P.kwargs) -> T:
-        """At most once, and on this worker."""
+        """Call the function at most once, on this worker, with the session's state as its first argument."""
         future = self._submit(session.serve, self._session, (function, *arguments))
         try:
             answer: T = self._result(future)
@@ -45,17 +45,17 @@ class Member:
             future.release()
 
     def end_session(self) -> None:
-        """The worker stops the calls in flight, which still answer."""
-        self._anchor.release()
+        """Have the worker stop the calls in flight, which still answer."""
+        self._session_task.release()
 
     def give_up(self) -> None:
-        """A task that is pinned to a dead worker would wait for ever."""
+        """Cancel the calls in flight, since a task that is pinned to a dead worker would wait for ever."""
         self.gone = True
         self._client.cancel(list(self._futures))
 
     @cached_property
     def _session(self) -> str:
-        return str(self._result(self._anchor))
+        return str(self._result(self._session_task))
 
     def _submit(self, task: Callable[[bytes, str, bytes], bytes], word: str, payload: object) -> Any:
         if self._client.status != "running":

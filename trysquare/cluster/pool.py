@@ -6,12 +6,12 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from trysquare.cluster.member import Disconnected, Member
-from trysquare.errors import Refusal
+from trysquare.errors import Interrupted, Refusal
 from trysquare.spec.model import Cluster
 
 CONNECT_SECONDS = 4
@@ -19,26 +19,22 @@ RETURN_SECONDS = 30
 """How long a launch waits when it has no worker left: a nanny restarts one within seconds."""
 
 
-class Stopped(Exception):
-    pass
-
-
 class Pool:
-    """Thread-safe. We choose the worker and not Dask, because a call needs files that only some have."""
+    """Any thread may use it. It chooses the worker itself, because a call needs files that only some have."""
 
-    def __init__(self, cluster: Cluster, tenant: tuple[Any, ...]) -> None:
+    def __init__(self, cluster: Cluster, state: tuple[Any, ...], stopping: Callable[[], bool]) -> None:
+        """Once `stopping` says so, the calls in flight are ended and no other starts."""
         self._client = _connect(cluster)
-        self._tenant = tenant
+        self._state = state
         self._members: dict[str, Member] = {}
         self._barred: set[Member] = set()
         self._queue: deque[object] = deque()
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._connected = True
-        self._staffed_at = -math.inf
-        self.stopping = False
-        """Set it to end the calls in flight and start no other. Safe in a signal handler."""
-        self._look()
+        self._had_workers_at = -math.inf
+        self._stopping = stopping
+        self._refresh()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
 
@@ -52,7 +48,7 @@ class Pool:
 
     @contextmanager
     def slot(self) -> Iterator[Member]:
-        """First come, first served, so that runs start in their interleaved order."""
+        """Hold a slot. Callers are served in turn, so that runs start in their interleaved order."""
         with self._changed:
             self._queue.append(turn := object())
             try:
@@ -76,11 +72,11 @@ class Pool:
             self._client.close()
 
     def _free(self, turn: object) -> Member | None:
-        if self.stopping:
-            raise Stopped
+        if self._stopping():
+            raise Interrupted
         if not self._connected:
             raise Disconnected
-        if not self.members and time.monotonic() - self._staffed_at > RETURN_SECONDS:
+        if not self.members and time.monotonic() - self._had_workers_at > RETURN_SECONDS:
             raise Refusal(
                 "The cluster has no worker. Start one with `dask worker`, then run again to resume."
             )
@@ -90,28 +86,28 @@ class Pool:
     def _watch(self) -> None:
         while self._connected and not self._closed.wait(0.25):
             try:
-                self._look()
+                self._refresh()
             except Exception:
                 self._connected = False
             with self._changed:
                 self._changed.notify_all()
 
-    def _look(self) -> None:
-        """Workers come and go while a matrix runs."""
+    def _refresh(self) -> None:
+        """Bring the list of workers up to date, since they come and go while a matrix runs."""
         present: dict[str, int] = self._client.nthreads()
         for address, member in list(self._members.items()):
             if address not in present or member.gone:
                 member.give_up()
                 with self._changed:
                     del self._members[address]
-            elif self.stopping:
+            elif self._stopping():
                 member.end_session()
-        for address in () if self.stopping else present.keys() - self._members.keys():
-            member = Member(self._client, address, present[address], self._tenant)
+        for address in () if self._stopping() else present.keys() - self._members.keys():
+            member = Member(self._client, address, present[address], self._state)
             with self._changed:
                 self._members[address] = member
         if self.members:
-            self._staffed_at = time.monotonic()
+            self._had_workers_at = time.monotonic()
 
 
 def _connect(cluster: Cluster) -> Any:

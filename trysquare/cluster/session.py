@@ -30,8 +30,8 @@ class WorkerState(Protocol):
 
 
 class Session:
-    def __init__(self, tenant: WorkerState) -> None:
-        self._tenant = tenant
+    def __init__(self, state: WorkerState) -> None:
+        self._state = state
         self._claimed: set[bytes] = set()
         self._in_flight = 0
         self._open = True
@@ -44,7 +44,7 @@ class Session:
             self._claimed.add(key)
             self._in_flight += 1
         try:
-            return function(self._tenant, *arguments)
+            return function(self._state, *arguments)
         finally:
             with self._changed:
                 self._in_flight -= 1
@@ -53,16 +53,16 @@ class Session:
     def close(self) -> None:
         with self._changed:
             self._open = False
-            self._tenant.stop()
+            self._state.stop()
             self._changed.wait_for(lambda: not self._in_flight)
-        self._tenant.close()
+        self._state.close()
 
 
 _sessions: dict[str, Session] = {}
 
 
 def begin(key: bytes, wanted: str, payload: bytes) -> bytes:
-    """The task `key`. The session lasts while the coordinator holds that task: not past its death."""
+    """Open a session, as the Dask task `key`. It lasts while a living coordinator holds that task."""
     import distributed
 
     worker = distributed.get_worker()
@@ -87,14 +87,14 @@ def begin(key: bytes, wanted: str, payload: bytes) -> bytes:
 
 
 def serve(key: bytes, name: str, payload: bytes) -> bytes:
-    """The task `key`: one call in the session `name`."""
+    """Make one call in the session `name`, as the Dask task `key`."""
     if not (session := _sessions.get(name)):
         return pickle.dumps(Lost())
     return _reply(lambda: session.call(key, *pickle.loads(payload)))
 
 
 def _reply(work: Callable[[], Any]) -> bytes:
-    """An error travels as a value: of a task that raises, Dask would log the arguments."""
+    """Return the result or the error as a value. Dask would log the arguments of a task that raises."""
     try:
         return pickle.dumps(work())
     except Exception as error:

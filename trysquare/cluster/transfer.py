@@ -1,4 +1,4 @@
-"""Folders and repositories as bytes, and back."""
+"""Turning folders and repositories into bytes, and back."""
 
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -7,24 +7,24 @@ from msgspec import Struct
 
 from trysquare.errors import Refusal
 from trysquare.workspace.files import EXECUTABLE, REGULAR, File
-from trysquare.workspace.git import git, neutral_repository
+from trysquare.workspace.git import git, init
 from trysquare.workspace.repository import Repository
 from trysquare.workspace.source import Source, exclusive
 
-Parcel = dict[str, File]
-"""By relative path."""
+PackedFiles = dict[str, File]
+"""Files by their relative paths."""
 
 
 class History(Struct, frozen=True):
-    """A commit with its ancestors. Not a git bundle, which cannot hold a shallow clone."""
+    """A commit with its ancestors. It is no git bundle, since that cannot hold a shallow clone."""
 
     commit: str
     pack: bytes
     shallow: bytes
 
 
-def pack(root: Path, paths: Iterable[Path] | None = None) -> Parcel:
-    """These files, or every file under `root`."""
+def pack(root: Path, paths: Iterable[Path] | None = None) -> PackedFiles:
+    """Read these files, or every file under `root`."""
     return {
         str(path.relative_to(root)): File(
             EXECUTABLE if path.stat().st_mode & 0o100 else REGULAR, path.read_bytes()
@@ -34,16 +34,16 @@ def pack(root: Path, paths: Iterable[Path] | None = None) -> Parcel:
     }
 
 
-def unpack(parcel: Parcel, root: Path) -> None:
+def unpack(files: PackedFiles, root: Path) -> None:
     root.mkdir(parents=True, exist_ok=True)
-    for name, file in parcel.items():
+    for name, file in files.items():
         if name.startswith("/") or ".." in name.split("/"):
             raise Refusal(f"The cluster sent a file named {name!r}, which leads out of its folder.")
         file.put(root, name)
 
 
 def history(source: Source, theirs: Collection[str]) -> History:
-    """Less what the commits in `theirs` hold: the tasks of a suite share most of their past."""
+    """Pack a source, less what the commits in `theirs` hold: a suite's tasks share most of their past."""
     shallow = path.read_bytes() if (path := source.folder / "shallow").exists() else b""
     shared = () if shallow else Repository(source.folder, "source", ours=True).commits(theirs)
     revisions = "".join(f"{line}\n" for line in (source.commit, *(f"^{commit}" for commit in shared)))
@@ -51,12 +51,11 @@ def history(source: Source, theirs: Collection[str]) -> History:
     return History(source.commit, packed, shallow)
 
 
-def commits_in(repository: Path) -> list[str]:
-    """Those that `receive` put there. Makes the repository if need be."""
-    repository.parent.mkdir(parents=True, exist_ok=True)
-    with exclusive(repository):
+def commits_in(repository: Path, like: str) -> list[str]:
+    """Return the commits that `receive` put in the repository, which is made if need be."""
+    with exclusive(repository.parent):
         if not (repository / "HEAD").exists():
-            neutral_repository(repository)
+            init(repository, like, "--bare")
         return git(repository, "for-each-ref", "--format=%(objectname)", "refs/heads").decode().split()
 
 

@@ -17,12 +17,12 @@ from msgspec.structs import replace
 from trysquare import agents
 from trysquare.doctor import editing
 from trysquare.errors import Refusal
-from trysquare.measuring.readiness import Needs, cannot_isolate
-from trysquare.measuring.site import Site
-from trysquare.sandbox.base import Container
+from trysquare.execution.host import Host
+from trysquare.execution.local import LocalExecutor
+from trysquare.execution.requirements import Requirements
 from trysquare.spec import user_config
 from trysquare.spec.config import FILE_NAME, load_config
-from trysquare.spec.model import Contents, Limits, Machine
+from trysquare.spec.model import Limits, Machine
 from trysquare.workspace import cargo
 from trysquare.workspace.git import git
 from trysquare.workspace.source import own_workdir
@@ -32,44 +32,42 @@ OLDEST_GIT = (2, 32)
 LITTLE_SPACE = 2 * 10**9
 
 
-class Finding(Struct, frozen=True):
+class Diagnosis(Struct, frozen=True):
     status: Literal["Ok", "Warn", "Fail"]
     detail: str
     mend: Callable[[], object] | None = None
     mending: str = ""
 
 
-def examine(folder: Path, config: Path | None, image: str | None) -> Iterator[tuple[str, Finding]]:
-    """`image` is where to look for programs when the sandbox is a container."""
+def examine(folder: Path, config: Path | None, image: str | None) -> Iterator[tuple[str, Diagnosis]]:
+    """Yield each row's name and diagnosis. `image` is where to look for programs in a container."""
     yield "git", _git()
     yield "user_config", _user_config()
     try:
         machine = load_config(folder, config).machine
     except Refusal as refusal:
         # The other rows would describe settings that are not the user's.
-        yield FILE_NAME, Finding("Fail", str(refusal))
+        yield FILE_NAME, Diagnosis("Fail", str(refusal))
         return
-    yield FILE_NAME, Finding("Ok", str(machine.file or "none here or above; the defaults apply"))
+    yield FILE_NAME, Diagnosis("Ok", str(machine.file or "none here or above; the defaults apply"))
     yield "workdir", _workdir(machine.workdir)
-    with tempfile.TemporaryDirectory() as scratch:
-        # A scratch folder of its own, since only --fix may make the workdir.
-        spare = Path(scratch).resolve()
-        with Site(replace(machine, workdir=spare), Contents(), Limits(), spare / "site") as site:
-            yield from _programs(site, image)
-            yield "cluster", _cluster(site, image)
+    # The host is never locked, so it makes no workdir: only --fix may.
+    with closing(LocalExecutor(Host(machine, Limits(), machine.workdir))) as executor:
+        yield from _programs(executor, image)
+    yield "cluster", _cluster(machine, image)
 
 
-def _git() -> Finding:
+def _git() -> Diagnosis:
     try:
         said = git(Path("/"), "--version").decode().strip()
     except Refusal as refusal:
-        return Finding("Fail", str(refusal))
+        return Diagnosis("Fail", str(refusal))
     if tuple(map(int, re.findall(r"\d+", said)[:2])) < OLDEST_GIT:
-        return Finding("Fail", f"{said} is too old. Install {'.'.join(map(str, OLDEST_GIT))} or later.")
-    return Finding("Ok", said)
+        return Diagnosis("Fail", f"{said} is too old. Install {'.'.join(map(str, OLDEST_GIT))} or later.")
+    return Diagnosis("Ok", said)
 
 
-def _user_config() -> Finding:
+def _user_config() -> Diagnosis:
     path, warnings = user_config.file(), user_config.read()[1]
     try:
         missing = editing.missing_sections()
@@ -77,92 +75,90 @@ def _user_config() -> Finding:
         missing = []
     mend, mending = (editing.seed, f"add {', '.join(missing)} to {path}") if missing else (None, "")
     if warnings:
-        return Finding("Warn", "\n".join(warnings), mend, mending)
+        return Diagnosis("Warn", "\n".join(warnings), mend, mending)
     there = os.path.exists(path)  # noqa: PTH110 - Path.exists raises for a home that cannot be read
-    return Finding("Ok", str(path) if there else f"no {path}; the defaults apply", mend, mending)
+    return Diagnosis("Ok", str(path) if there else f"no {path}; the defaults apply", mend, mending)
 
 
-def _folder(path: Path, key: str) -> Finding:
+def _folder(path: Path, key: str) -> Diagnosis:
     nearest = next(above for above in (path, *path.parents) if os.path.lexists(above))
     try:
         # Permissions do not tell: think of root, or of a read-only mount.
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
-        return Finding(
+        return Diagnosis(
             "Fail", f"{path} cannot be written ({error.strerror}). Mend that, or set {key} to another."
         )
     free = shutil.disk_usage(nearest).free
     space = f"{free / 10**9:.1f} GB free"
     if nearest != path:
         make = partial(path.mkdir, mode=0o700, parents=True, exist_ok=True)
-        return Finding(
+        return Diagnosis(
             "Warn", f"{path} is not made yet ({space}). Run: trysquare doctor --fix", make, f"create {path}"
         )
     if free < LITTLE_SPACE:
-        return Finding("Warn", f"{path} has only {space}. Make room, or set {key} to another.")
-    return Finding("Ok", f"{path} ({space})")
+        return Diagnosis("Warn", f"{path} has only {space}. Make room, or set {key} to another.")
+    return Diagnosis("Ok", f"{path} ({space})")
 
 
-def _workdir(path: Path) -> Finding:
+def _workdir(path: Path) -> Diagnosis:
     found = _folder(path, "workdir")
     try:
         if found.status != "Fail" and path.exists():
             own_workdir(path)
     except Refusal as refusal:
-        return Finding("Fail", str(refusal))
+        return Diagnosis("Fail", str(refusal))
     return found
 
 
-def _programs(site: Site, image: str | None) -> Iterator[tuple[str, Finding]]:
-    machine, container = site.machine, None
-    # With a cluster the workers' sandboxes count, and this one only for a judge.
+def _programs(executor: LocalExecutor, image: str | None) -> Iterator[tuple[str, Diagnosis]]:
+    host, machine, backend = executor.host, executor.host.machine, executor.host.machine.isolation.backend
+    # With a cluster the workers' sandboxes count, and this one only for `rehearse` and `replay`.
     fail: Literal["Warn", "Fail"] = "Warn" if machine.cluster else "Fail"
-    backend, problem = machine.isolation.backend, cannot_isolate(machine, site.sandbox)
-    try:
-        container = Container(found) if image and not problem and (found := site.image(image)) else None
-    except Refusal as refusal:
-        problem = str(refusal)
+    problem = "\n".join(executor.missing(Requirements(image)))
     if problem:
-        yield "sandbox", Finding(fail, problem)
+        yield "sandbox", Diagnosis(fail, problem)
     elif backend == "none":
         yield (
             "sandbox",
-            Finding("Warn", "none: agents can read and write all that you can. Set [isolation] backend."),
+            Diagnosis("Warn", "none: agents can read and write all that you can. Set [isolation] backend."),
         )
     else:
         yield (
             "sandbox",
-            Finding("Ok", f"{backend}, with {image} ({container.image[:19]})" if container else backend),
+            Diagnosis(
+                "Ok", f"{backend}, with {image} ({str(executor.image(image))[:19]})" if image else backend
+            ),
         )
     unable = "the sandbox does not work" if problem else ""
-    if site.sandbox.takes_image and not image:
+    if host.sandbox.takes_image and not image:
         unable = "programs are in an image. Name it: trysquare doctor --image NAME"
     programs = [*filter(None, (agents.agent(name).program for name in agents.NAMES)), "cargo", "sccache"]
     with ThreadPoolExecutor() as threads:
         answers = threads.map(
-            lambda name: "" if unable else site.said([name, "--version"], container), programs
+            lambda name: "" if unable else host.output_of([name, "--version"], image), programs
         )
         said = dict(zip(programs, answers, strict=True))
     for name in programs[:-2]:
         if said[name]:
-            yield name, Finding("Ok", said[name].splitlines()[0])
+            yield name, Diagnosis("Ok", said[name].splitlines()[0])
         elif unable:
-            yield name, Finding("Warn", f"not checked: {unable}")
-        elif site.sandbox.has_program(name, image):
+            yield name, Diagnosis("Warn", f"not checked: {unable}")
+        elif host.sandbox.has_program(name, image):
             yield (
                 name,
-                Finding("Warn", "installed, but `--version` fails in the sandbox. See [isolation] bind."),
+                Diagnosis("Warn", "installed, but `--version` fails in the sandbox. See [isolation] bind."),
             )
         else:
             yield (
                 name,
-                Finding("Warn", f"not {'in the image' if image else 'on PATH'}. Install it to measure it."),
+                Diagnosis("Warn", f"not {'in the image' if image else 'on PATH'}. Install it to measure it."),
             )
     sccache = cargo.sccache_problem(said["sccache"]) if machine.build.sccache and not unable else None
     yield "rust_build_env", _rust(machine, said["cargo"], sccache)
 
 
-def _rust(machine: Machine, version: str, problem: str | None) -> Finding:
+def _rust(machine: Machine, version: str, problem: str | None) -> Diagnosis:
     build, key = machine.build, "build.cargo_target_dir"
     stores = [f"{name}: {cargo.store(build, where)}" for name, where in machine.repos.items()]
     found = _folder(build.cargo_target_dir or Path.home() / cargo.CACHES, key)
@@ -176,19 +172,19 @@ def _rust(machine: Machine, version: str, problem: str | None) -> Finding:
     return replace(found, status="Fail" if problem else found.status, detail="\n".join(lines))
 
 
-def _cluster(site: Site, image: str | None) -> Finding:
-    if not (cluster := site.machine.cluster):
-        return Finding("Ok", "none; runs execute on this machine")
-    from trysquare.measuring.remote import Remote
+def _cluster(machine: Machine, image: str | None) -> Diagnosis:
+    if not (cluster := machine.cluster):
+        return Diagnosis("Ok", "none; runs execute on this machine")
+    from trysquare.cluster.executor import ClusterExecutor
 
     try:
-        with closing(Remote(site, print)) as remote:
-            problems, members = remote.problems(Needs(image, {}, any_image=not image)), remote.pool.members
+        with closing(ClusterExecutor(Host(machine, Limits(), machine.workdir), lambda _: None)) as executor:
+            problems, members = executor.missing(Requirements(image)), executor.pool.members
     except Refusal as refusal:
-        return Finding("Fail", str(refusal))
+        return Diagnosis("Fail", str(refusal))
     if problems:
-        return Finding("Fail", "\n".join(problems))
+        return Diagnosis("Fail", "\n".join(problems))
     size = f"{cluster.address}: {len(members)} worker(s), {sum(member.slots for member in members)} slot(s)"
     if not (cluster.tls or re.search(r"(^|/)(localhost|127[\d.]+|\[::1\]):", cluster.address)):
-        return Finding("Warn", f"{size}. Whoever reaches it can run code on the workers. Use tls://.")
-    return Finding("Ok", size)
+        return Diagnosis("Warn", f"{size}. Whoever reaches it can run code on the workers. Use tls://.")
+    return Diagnosis("Ok", size)

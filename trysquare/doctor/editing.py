@@ -15,7 +15,7 @@ from trysquare.spec.strict import read_text
 
 
 def set_value(key: str, text: str) -> object:
-    """Returns the value as it was written."""
+    """Set one key in the per-user config, and return the value as it was written."""
     table, name, _ = user_config.checked(key, None)
     if not text.strip():
         raise Refusal(
@@ -42,7 +42,7 @@ def missing_sections() -> list[str]:
 
 
 def seed() -> None:
-    """Sections come empty: a default that was written down would no longer follow the machine."""
+    """Add the missing sections, empty: a default that was written down would not follow the machine."""
     content = user_config.document()
     for name in missing_sections():
         content[name] = {}

@@ -13,7 +13,7 @@ from trysquare.workspace.cargo import CACHES
 
 
 def settings(config: Config, scenario: Path | None) -> Iterator[tuple[str, str, str]]:
-    """The key as `config set` takes it, the value and its origin."""
+    """Yield each key as `config set` takes it, with its value and its origin."""
     machine = config.machine
     tables: dict[str, dict[str, object]] = {
         "repos": dict(machine.repos),

@@ -32,7 +32,7 @@ class Project(Struct):
 
 
 def describe(repo: str, config_folder: Path) -> Project:
-    """A repository of this machine, as it stands at HEAD."""
+    """Describe a repository of this machine, as it stands at HEAD."""
     if is_url(repo):
         raise Refusal(
             "--repo takes a path. Clone the repository first; a URL can then replace the path in [repos]."

@@ -18,7 +18,7 @@ def example_files() -> dict[str, bytes]:
 
 
 def build_repository(folder: Path) -> None:
-    """From the plain files in `project`. Its one commit has the same id wherever it is built."""
+    """Build the repository from the files in `project`. Its one commit has the same id everywhere."""
     if (folder / _BUILT).exists():
         return
     with tempfile.TemporaryDirectory(dir=folder) as scratch:

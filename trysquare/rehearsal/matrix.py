@@ -2,49 +2,74 @@
 
 import re
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from functools import partial
+
+from msgspec.structs import replace
 
 from trysquare.agents import agent, bricks
 from trysquare.errors import Refusal
-from trysquare.measuring import readiness
-from trysquare.measuring.site import Site
+from trysquare.execution.executor import Executor
+from trysquare.execution.host import Host
+from trysquare.execution.local import LocalExecutor
+from trysquare.execution.requirements import Requirements, image_of
+from trysquare.launch.events import Events
+from trysquare.plan.preconditions import check_files, local_commits
+from trysquare.rehearsal import offline
 from trysquare.rehearsal.differences import differences, summary
-from trysquare.rehearsal.stage import Stage, Take, rehearse
+from trysquare.rehearsal.one_cell import InOwnNetwork, RehearsedCell, rehearse, script
+from trysquare.rehearsal.server import ScriptedModel
 from trysquare.rehearsal.treatment_check import faults
 from trysquare.spec.model import Experiment
+from trysquare.workspace.files import remove
 
 
-def rehearse_all(experiment: Experiment, say: Callable[[str], None], *, full: bool = False) -> None:
-    """Each cell once, on the first task. Refuses when a cell's treatment does not arrive."""
-    task = next(iter(experiment.tasks.values()))
+def rehearse_all(experiment: Experiment, events: Events, *, full: bool = False) -> None:
+    """Rehearse on this machine, where the scripted model is, and with none of the user's keys."""
+    # `[isolation] env` is where users name their keys.
+    machine = replace(experiment.machine, isolation=replace(experiment.machine.isolation, env=()))
+    host = Host.of(replace(experiment, machine=machine), experiment.file.with_suffix(".rehearsal"))
+    with ExitStack() as stack:
+        executor = stack.enter_context(closing(LocalExecutor(host)))
+        _check(experiment, executor)
+        model = stack.enter_context(ScriptedModel(script))
+        # A container's network is its engine's to make.
+        if not host.sandbox.takes_image and offline.available():
+            host.sandbox = InOwnNetwork(host.sandbox, stack.enter_context(offline.own_network(model)))
+        else:
+            events.say("! Agents keep the network here, with no credential and a proxy that leads nowhere.")
+        executor.lock()
+        stack.callback(remove, executor.scratch / "templates")
+        _rehearse_cells(experiment, executor, model, events.say, full)
+
+
+def _rehearse_cells(
+    experiment: Experiment, executor: Executor, model: ScriptedModel, say: Callable[[str], None], full: bool
+) -> None:
+    """Rehearse each cell once, on the first task, and refuse if a cell's treatment does not arrive."""
+    task = next(iter(experiment.tasks))
     names = dict.fromkeys([experiment.verdict.reference, *experiment.cells])
-    cells = {name: experiment.cells[name].inputs[task.id] for name in names}
-    site = Stage.of(experiment, experiment.file.with_suffix(".rehearsal"))
-    _check(experiment, site, {agent(inputs.cli).program for inputs in cells.values()})
-    readiness.local_commits(experiment, [task], {})
-    say(f"{experiment.title}\nRehearsal against a scripted model{task.id and f', on the task {task.id}'}.")
-    if not site.is_cut_off:
-        say("! Agents keep the network here, with no credential and a proxy that leads nowhere.")
+    cells = {name: experiment.cells[name].inputs[task] for name in names}
+    say(f"{experiment.title}\nRehearsal against a scripted model{task and f', on the task {task}'}.")
     # Without a sandbox, the paths of a launch's own folders show in its requests.
-    tidy = partial(re.compile(re.escape(str(site.scratch)) + r"/\w+/[\w.-]+").sub, "...")
-    reference: Take | None = None
+    tidy = partial(re.compile(re.escape(str(executor.scratch)) + r"/\w+/[\w.-]+").sub, "...")
+    reference: RehearsedCell | None = None
     failed, rehearsed = [], 0
-    with site:
-        try:
-            for name, inputs in cells.items():
-                if not agent(inputs.cli).program:
-                    say(f"--  {name}: a `command` agent cannot be rehearsed, since it picks its own endpoint")
-                    continue
-                take, is_reference = rehearse(site, inputs), name == experiment.verdict.reference
-                found = list(faults(take, reference, experiment.contents))
-                say(f"{'!!' if found else 'ok'}  {name}{' (reference)' * is_reference}")
-                for line in (*(f"    ! {fault}" for fault in found), *_shown(take, reference, tidy, full)):
-                    say(line)
-                reference = take if is_reference else reference
-                failed += [name] if found else []
-                rehearsed += 1
-        finally:
-            site.sweep(templates=True)
+    for name, inputs in cells.items():
+        if not agent(inputs.cli).program:
+            say(f"--  {name}: a `command` agent cannot be rehearsed, since it picks its own endpoint")
+            continue
+        cell, is_reference = (
+            rehearse(executor, model, inputs, experiment.contents),
+            name == experiment.verdict.reference,
+        )
+        found = list(faults(cell, reference, experiment.contents))
+        say(f"{'!!' if found else 'ok'}  {name}{' (reference)' * is_reference}")
+        for line in (*(f"    ! {fault}" for fault in found), *_shown(cell, reference, tidy, full)):
+            say(line)
+        reference = cell if is_reference else reference
+        failed += [name] if found else []
+        rehearsed += 1
     if failed:
         raise Refusal(
             f"The rehearsal failed for: {', '.join(failed)}. Mend that before you pay for the matrix."
@@ -52,28 +77,32 @@ def rehearse_all(experiment: Experiment, say: Callable[[str], None], *, full: bo
     say(f"ok: {rehearsed} of {len(cells)} cells rehearsed, and nothing spent")
 
 
-def _check(experiment: Experiment, site: Site, programs: set[str | None]) -> None:
-    readiness.check_files(experiment)
+def _check(experiment: Experiment, executor: Executor) -> None:
+    check_files(experiment)
+    task = next(iter(experiment.tasks.values()))
+    programs = {agent(cell.inputs[task.id].cli).program for cell in experiment.cells.values()}
     if programs == {None}:
         raise Refusal(
             "A `command` agent cannot be rehearsed, since it picks its own endpoint, and every cell is one. "
             "Try the scenario with: trysquare run --repetitions 1"
         )
-    if problem := readiness.cannot_isolate(site.machine, site.sandbox):
-        raise Refusal(problem)
-    if absent := sorted(name for name in programs if name and not site.sandbox.has_program(name)):
-        raise Refusal(f"A rehearsal launches the real {', '.join(absent)}, which is not on PATH. Install it.")
+    needed = dict.fromkeys(filter(None, programs), "A rehearsal")
+    if missing := executor.missing(Requirements(image_of(experiment), needed)):
+        raise Refusal("\n".join(missing))
+    local_commits(experiment, [task], {})
 
 
-def _shown(take: Take, reference: Take | None, tidy: Callable[[str], str], full: bool) -> list[str]:
-    notes = [f"    the MCP server {name} needs the network, and was left out" for name in take.left_out]
-    if not take.received:
+def _shown(
+    cell: RehearsedCell, reference: RehearsedCell | None, tidy: Callable[[str], str], full: bool
+) -> list[str]:
+    notes = [f"    the MCP server {name} needs the network, and was left out" for name in cell.left_out]
+    if not cell.received:
         return notes
-    given = [name for brick in bricks.of_kind(take.inputs, "files") for name in brick.files]
+    given = [name for brick in bricks.of_kind(cell.inputs, "files") for name in brick.files]
     notes += [f"    given     {', '.join(given)}"] if given else []
     if not (reference and reference.received):
-        return [*summary(take.received), *notes]
-    if take.inputs.cli != reference.inputs.cli and not full:
-        return [f"    cli       {reference.inputs.cli} -> {take.inputs.cli}", *summary(take.received), *notes]
-    lines = list(differences(take.received, reference.received, tidy, full=full))
+        return [*summary(cell.received), *notes]
+    if cell.inputs.cli != reference.inputs.cli and not full:
+        return [f"    cli       {reference.inputs.cli} -> {cell.inputs.cli}", *summary(cell.received), *notes]
+    lines = list(differences(cell.received, reference.received, tidy, full=full))
     return [*(lines or ["    the model's first request is the same as the reference's"]), *notes]

@@ -27,7 +27,7 @@ os.execvp(argv[0], argv)
 
 @cache
 def available() -> bool:
-    """It takes bubblewrap, and room for the agent's own sandbox inside."""
+    """Return whether it works here. It takes bubblewrap, and room for the agent's own sandbox inside."""
     twice = ["bwrap", *_OWN_NETWORK] * 2
     return (
         bool(shutil.which("bwrap")) and not subprocess.run([*twice, "true"], capture_output=True).returncode
@@ -36,7 +36,7 @@ def available() -> bool:
 
 @contextmanager
 def own_network(model: ScriptedModel) -> Iterator[list[str]]:
-    """The words to put before a command. It finds the model at its usual address."""
+    """Give the words to put before a command, which then finds the model at its usual address."""
     with ExitStack() as stack:
         path = str(Path(stack.enter_context(TemporaryDirectory()), "door"))
         door = stack.enter_context(socket.create_server(path, family=socket.AF_UNIX))

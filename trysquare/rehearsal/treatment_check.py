@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from trysquare.agents import bricks
 from trysquare.agents.model_names import same_model
+from trysquare.rehearsal.one_cell import RehearsedCell
 from trysquare.rehearsal.script import Received
-from trysquare.rehearsal.stage import Take
 from trysquare.spec.model import Contents
 
 # Agents may drop a rules file's header and comments, which are not meant for the model.
@@ -15,11 +15,11 @@ _ASIDES = re.compile(r"\A---\n.*?\n---\n|<!--.*?-->", re.DOTALL)
 _DESCRIPTION_START = 40
 
 
-def faults(take: Take, reference: Take | None, contents: Contents) -> Iterator[str]:
-    if take.failure or not take.received:
-        yield take.failure or "the model received no request"
+def faults(cell: RehearsedCell, reference: RehearsedCell | None, contents: Contents) -> Iterator[str]:
+    if cell.failure or not cell.received:
+        yield cell.failure or "the model received no request"
         return
-    inputs, received = take.inputs, take.received
+    inputs, received = cell.inputs, cell.received
     heard = _flat(received.text)
     texts = {
         "prompt": inputs.prompt,
@@ -33,19 +33,19 @@ def faults(take: Take, reference: Take | None, contents: Contents) -> Iterator[s
         text = re.sub(r"\A/[\w:-]+\s", "", f"{text}\n") if key == "prompt" else _ASIDES.sub("", text)
         if absent := next((line for line in text.split("\n") if _flat(line) not in heard), None):
             yield f"`{key}` does not reach the model: it lacks {absent.strip()[:80]!r}"
-    if any(_flat(rules) in heard for rules in take.removed_rules if len(rules.split()) > 2):
+    if any(_flat(rules) in heard for rules in cell.removed_rules if len(rules.split()) > 2):
         yield "`context = false`, yet the repository's rules reach the model"
-    yield from (f"{brick} is not offered to the model" for brick in _absent_bricks(take, heard, contents))
+    yield from (f"{brick} is not offered to the model" for brick in _absent_bricks(cell, heard, contents))
     if not same_model(inputs.model, received.model):
         yield f"the request is for the model {received.model}, not {inputs.model}"
-    if reference and reference.received and _same_level(take, received, reference, reference.received):
+    if reference and reference.received and _same_level(cell, received, reference, reference.received):
         yield f"thinking {inputs.thinking} makes the same request as {reference.inputs.thinking}"
 
 
-def _absent_bricks(take: Take, heard: str, contents: Contents) -> Iterator[str]:
+def _absent_bricks(cell: RehearsedCell, heard: str, contents: Contents) -> Iterator[str]:
     listed = {
-        "skill": bricks.skills(take.inputs, contents),
-        "subagent": bricks.subagents(take.inputs, contents),
+        "skill": bricks.skills(cell.inputs, contents),
+        "subagent": bricks.subagents(cell.inputs, contents),
     }
     for kind, definitions in listed.items():
         for definition in definitions:
@@ -54,21 +54,21 @@ def _absent_bricks(take: Take, heard: str, contents: Contents) -> Iterator[str]:
             offered = definition.name in heard and start in heard
             if not (offered or definition.header.get("disable-model-invocation")):
                 yield f"the {kind} {definition.name}"
-    for server in bricks.servers(take.inputs, contents):
+    for server in bricks.servers(cell.inputs, contents):
         name = re.sub("[-_]", "[-_]", server.name)
-        tools = " ".join(take.received.tools if take.received else ())
+        tools = " ".join(cell.received.tools if cell.received else ())
         if not (re.search(rf"mcp__{name}(__|\b)", heard) or re.search(rf"\b{name}_", tools)):
             yield f"the MCP server {server.name}"
 
 
-def _same_level(take: Take, ours: Received, reference: Take, theirs: Received) -> bool:
-    """Two levels that the agent turns into one. A provider's format may word a level in any field."""
+def _same_level(cell: RehearsedCell, ours: Received, reference: RehearsedCell, theirs: Received) -> bool:
+    """Return whether the agent turns two levels into one request. A format may word a level in any field."""
 
     def settings(received: Received) -> dict[str, object]:
         return {key: value for key, value in received.body.items() if re.search("think|reason|output", key)}
 
-    comparable = (take.inputs.cli, ours.model) == (reference.inputs.cli, theirs.model)
-    differ = take.inputs.thinking != reference.inputs.thinking
+    comparable = (cell.inputs.cli, ours.model) == (reference.inputs.cli, theirs.model)
+    differ = cell.inputs.thinking != reference.inputs.thinking
     return comparable and differ and ours.thinking == theirs.thinking and settings(ours) == settings(theirs)
 
 

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Measures, Stop
 from trysquare.errors import Refusal, suggestion
-from trysquare.measuring.plan import changed_inputs
 from trysquare.plan.drift import Drift
+from trysquare.plan.plan import changed_inputs
 from trysquare.report.text import quoted
 from trysquare.spec.model import Experiment
 from trysquare.stats import claims, gaps, levels, looks
@@ -37,7 +37,7 @@ class Analysis:
         self, experiment: Experiment, measures: Measures, archive: Archive, reference: str | None = None
     ) -> None:
         self.experiment, self.measures = experiment, measures
-        self.paid = [entry for entry in archive.entries.values() if entry.run.id in measures.conditions]
+        self.paid = [entry for entry in archive.runs.values() if entry.run.id in measures.conditions]
         self.changed = changed_inputs(experiment, self.paid)
         self.looked_on = experiment.verdict
         """What the planned looks were taken on, whatever this report compares."""

@@ -9,8 +9,9 @@ from trysquare.archive.records import total
 from trysquare.report import numbers, stops
 from trysquare.report.analysis import COST_NAMES, Analysis
 from trysquare.report.finding import per_cell
-from trysquare.report.text import counted, listed, quoted
+from trysquare.report.text import listed, quoted
 from trysquare.stats.gaps import shares_differ
+from trysquare.wording import counted
 
 _CAUSES = {
     "overflow": "overflowed the model's context",

@@ -11,10 +11,11 @@ from trysquare.archive.records import Configuration, Row
 from trysquare.errors import Refusal
 from trysquare.report import numbers, stamp
 from trysquare.report.tables import TextTable
-from trysquare.report.text import counted, listed, plain, quoted
+from trysquare.report.text import listed, plain, quoted
 from trysquare.spec.model import Verdict
 from trysquare.stats import levels
 from trysquare.stats.sample import Sample
+from trysquare.wording import counted
 
 _DIGEST = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{52}\b")
 
@@ -29,7 +30,7 @@ class Side:
         self.commits: dict[str, set[str]] = defaultdict(set)
         self.settings: dict[tuple[str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         """Every value that each setting had, by cell and task."""
-        for entry in archive.entries.values():
+        for entry in archive.runs.values():
             if entry.result:
                 self.commits[entry.run.task].add(entry.configuration.conditions.commit)
                 for name, value in _settings(entry.configuration):

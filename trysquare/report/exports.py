@@ -110,7 +110,7 @@ def export(kind: str, experiment: Experiment, measures: Measures, archive: Archi
 def _paid(measures: Measures, archive: Archive) -> list[tuple[Row, RunFolder, str]]:
     """Return the runs that have a result, each with a safe name for its cell."""
     names = slugs(dict.fromkeys(row.cell for row in measures.rows))
-    entries = ((row, archive.entries.get(row.id)) for row in measures.rows)
+    entries = ((row, archive.runs.get(row.id)) for row in measures.rows)
     if paid := [(row, entry, names[row.cell]) for row, entry in entries if entry and entry.result]:
         return paid
     raise Refusal(f"{archive.folder} holds no run's patch or transcript. Export it as csv or junit.")

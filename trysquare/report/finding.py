@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from trysquare.archive.records import Measures
 from trysquare.report import numbers
 from trysquare.report.analysis import COST_NAMES, Analysis
-from trysquare.report.text import counted, listed, quoted
+from trysquare.report.text import listed, quoted
 from trysquare.stats.boundaries import FEWEST_RUNS, FEWEST_TASKS
 from trysquare.stats.claims import counts
 from trysquare.stats.gaps import Gap
+from trysquare.wording import counted
 
 _SPELLED_OUT = 3
 _COSTS = {

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from trysquare.report import numbers, stops
 from trysquare.report.analysis import Analysis
-from trysquare.report.text import counted, listed, quoted
+from trysquare.report.text import listed, quoted
+from trysquare.wording import counted
 
 
 def extent(analysis: Analysis) -> str:

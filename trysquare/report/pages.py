@@ -44,7 +44,7 @@ def link(target: Path, start: Path) -> str:
 
 
 def _page(title: str, row: Row, archive: Archive) -> bytes:
-    entry = archive.entries.get(row.id)
+    entry = archive.runs.get(row.id)
     paid = entry if entry and entry.result else None
     facts = {"state": row.state, "ending": row.ending, "detail": row.detail, "attempts": row.attempts}
     if row.duration is not None:

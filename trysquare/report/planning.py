@@ -6,11 +6,11 @@ from typing import NamedTuple
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Row
 from trysquare.errors import Refusal
-from trysquare.measuring.plan import Plan
-from trysquare.report.text import counted
+from trysquare.plan.plan import Plan
 from trysquare.spec.model import Experiment
 from trysquare.stats.baseline import Baseline, Design, estimate
 from trysquare.stats.detectable_effect import LIKELY, fewest, is_hopeless, smallest_gap
+from trysquare.wording import counted
 
 ASSUMED_RATE = 0.5
 

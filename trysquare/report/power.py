@@ -6,18 +6,19 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from trysquare import wording
 from trysquare.archive.folder import Archive
 from trysquare.errors import Refusal
-from trysquare.measuring import wording
 from trysquare.report import numbers
 from trysquare.report.planning import ASSUMED_RATE, Pilot, hopeless, is_a_rate, pilot
 from trysquare.report.tables import TextTable
-from trysquare.report.text import counted, plain, quoted
+from trysquare.report.text import plain, quoted
 from trysquare.spec.model import Experiment
 from trysquare.stats.baseline import USUAL_LIKENESS, Baseline, Design
 from trysquare.stats.boundaries import FEWEST_TASKS
 from trysquare.stats.detectable_effect import is_hopeless
 from trysquare.stats.power import power
+from trysquare.wording import counted
 
 MOST_REPETITIONS = 1000
 

@@ -103,7 +103,7 @@ def _links(measures: Measures, archive: Archive, pages: bool) -> Callable[[int],
         return [name and f"{archive.pages.name}/{name}" for name in stamp.page_names(measures)].__getitem__
 
     def to_patch(position: int) -> str | None:
-        entry = archive.entries.get(measures.rows[position].id)
+        entry = archive.runs.get(measures.rows[position].id)
         return link(entry.patch, archive.folder) if entry and entry.result else None
 
     return to_patch

@@ -6,6 +6,7 @@ from pathlib import Path
 import jinja2
 
 from trysquare.report import text
+from trysquare.wording import counted
 
 
 def fill(template: str, **values: object) -> bytes:
@@ -26,5 +27,5 @@ def _environment(html: bool) -> jinja2.Environment:
         auto_reload=False,
         optimized=False,  # Folding constants costs more than it saves.
     )
-    environment.filters.update(counted=text.counted, unbroken=text.unbroken)
+    environment.filters.update(counted=counted, unbroken=text.unbroken)
     return environment

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from trysquare.sandbox.processes import Command
+from trysquare.processes.runner import Command
 
 _REPOSITORY_VARIABLES = {
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",

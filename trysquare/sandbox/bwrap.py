@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from trysquare.processes.runner import Command
 from trysquare.sandbox.base import INSIDE, Job, OnTheHost, Place, host_environment, outermost
-from trysquare.sandbox.processes import Command
 from trysquare.sandbox.toolchains import SOURCES, SYSTEM, toolchains
 
 _NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--die-with-parent")
@@ -42,7 +42,8 @@ class Bubblewrap(OnTheHost):
         if not job.trusted:
             argv += ["--bind", str(job.place.home), str(INSIDE.home)]
         # Variables travel in bwrap's environment: as arguments, any user could read them with ps.
-        return Command([*argv, "--", *job.argv], Path("/"), host_environment(job, INSIDE.home))
+        env = host_environment(job, INSIDE.home)
+        return Command([*argv, "--", *job.argv], Path("/"), env, unstarted=1, unstarted_prefix="bwrap: ")
 
     @cached_property
     def _mounts(self) -> dict[Path, bool]:

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from trysquare.processes.runner import Command
 from trysquare.sandbox.base import INSIDE, Job, Place, outermost
-from trysquare.sandbox.processes import Command
 from trysquare.spec.model import digest
 
 _ENGINE_FAILED = 125

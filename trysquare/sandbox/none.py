@@ -1,7 +1,7 @@
 """No sandbox: a fresh home and only the named variables, but every file of the user is in reach."""
 
+from trysquare.processes.runner import Command
 from trysquare.sandbox.base import Job, OnTheHost, Place, host_environment
-from trysquare.sandbox.processes import Command
 
 
 class NoSandbox(OnTheHost):

@@ -1,7 +1,7 @@
 """Describes a loaded experiment, in which every file is read and every default applied."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -20,12 +20,11 @@ def digest(value: object) -> Digest:
     return hashlib.sha256(data).hexdigest()
 
 
-class Contents:
-    """This keeps the bytes behind each digest, as they were when the experiment was loaded."""
+class Contents(Struct, eq=False):
+    """The bytes behind each digest, as they were when the experiment was loaded."""
 
-    def __init__(self) -> None:
-        self.data: dict[Digest, bytes] = {}
-        self.origins: dict[Digest, Path] = {}
+    data: dict[Digest, bytes] = {}
+    origins: dict[Digest, Path] = {}
 
     def add(self, data: bytes, origin: Path | None = None) -> Digest:
         key = digest(data)
@@ -33,6 +32,11 @@ class Contents:
         if origin:
             self.origins[key] = origin
         return key
+
+    def only(self, keys: Iterable[Digest]) -> "Contents":
+        """Return the part that one attempt or scoring needs."""
+        data = {key: self[key] for key in keys}
+        return Contents(data, {key: self.origins[key] for key in data if key in self.origins})
 
     def __getitem__(self, key: Digest) -> bytes:
         return self.data[key]
@@ -144,13 +148,19 @@ class Judge(Struct, frozen=True):
 
 class Validator(Struct, frozen=True):
     name: str
-    mode: Literal["checks", "script", "judge", "form"]
+    mode: str
     metrics: tuple[str, ...]
     fingerprint: Digest
     """Changes with anything of the validator's own that could change its answer."""
     command: Words = ()
     files: tuple[Path, ...] = ()
     """A script and what it may read."""
+    folder: Path = Path()
+    """Where its command runs."""
+    runs_code: bool = False
+    """Whether it needs a sandbox and the run's tree. Any other reads only the run's record."""
+    settings: object = None
+    """Whatever else its mode keeps from the scenario."""
     judge: Judge | None = None
     problem: str | None = None
     """Why its script cannot run. Refused where it would be needed, since published measures need none."""

@@ -6,7 +6,6 @@ from msgspec import Meta
 
 from trysquare.spec.bricks import BrickTable
 from trysquare.spec.config import Attempts, Concurrency, Draws, Timeout
-from trysquare.spec.model import Piece
 from trysquare.spec.reader import Explicit
 from trysquare.spec.strict import Table
 
@@ -99,19 +98,6 @@ class Included(Delta, frozen=True):
     name: Name | None = None
 
 
-class ValidationTable(Table, frozen=True):
-    mode: Literal["checks", "script", "judge", "form"]
-    metrics: Annotated[tuple[Name, ...], Meta(min_length=1)]
-    name: Name | None = None
-    command: str | None = None
-    rubric: Text | None = None
-    provider: Name | None = None
-    model: Name | None = None
-    thinking: Name | None = None
-    cli: Name | None = None
-    pieces: Annotated[tuple[Piece, ...], Meta(min_length=1)] | None = None
-
-
 class VerdictTable(Table, frozen=True):
     criterion: str
     reference: str | dict[str, str]
@@ -135,5 +121,6 @@ class ScenarioFile(Table, frozen=True, kw_only=True):
     variants: dict[str, Delta] = {}
     presets: dict[str, Delta] = {}
     harness: dict[str, BrickTable] = {}
-    validation: Annotated[tuple[ValidationTable, ...], Meta(min_length=1)]
+    validation: Annotated[tuple[dict[str, Any], ...], Meta(min_length=1)]
+    """Each table has the keys of its `mode`."""
     verdict: VerdictTable

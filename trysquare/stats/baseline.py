@@ -46,7 +46,7 @@ class Baseline(NamedTuple):
     runs: int = 0
     """How many runs this was estimated from."""
 
-    def counted(self, repetitions: int) -> int:
+    def count(self, repetitions: int) -> int:
         return max(1, round(repetitions * self.share))
 
     def allows(self, effect: float) -> bool:

@@ -22,14 +22,14 @@ def fewest(design: Design, baseline: Baseline) -> int:
 
 def is_hopeless(design: Design, baseline: Baseline) -> bool:
     """Say whether no gap can be claimed, however large."""
-    return (design.tasks or baseline.counted(design.repetitions)) < fewest(design, baseline)
+    return (design.tasks or baseline.count(design.repetitions)) < fewest(design, baseline)
 
 
 def smallest_gap(design: Design, baseline: Baseline, sign: int = 1) -> float | None:
     """Return the smallest rise or fall that is likely to be claimed, or None if no possible one is."""
     if is_hopeless(design, baseline):
         return None
-    runs = baseline.counted(design.repetitions)
+    runs = baseline.count(design.repetitions)
     if baseline.rate is None:
         return sign * baseline.spread * _in_spreads(design, runs)
     effects = filter(baseline.allows, (sign * points / 100 for points in range(1, 100)))

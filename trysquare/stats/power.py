@@ -24,7 +24,7 @@ class Power(NamedTuple):
 
 def power(design: Design, baseline: Baseline, effect: float) -> Power:
     """Return the power for a true gap, which is a fraction for a rate and in its own unit for a number."""
-    stages = [(look, baseline.counted(look.repetitions)) for look in design.stages]
+    stages = [(look, baseline.count(look.repetitions)) for look in design.stages]
     if design.tasks:
         return Power(_of_suite(design.tasks, *stages[0], baseline, effect), design.repetitions)
     if baseline.rate is None:

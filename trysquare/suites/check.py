@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from textwrap import indent
 
 from trysquare.errors import Refusal, suggestion
-from trysquare.measuring import readiness
-from trysquare.measuring.screen import Screen
-from trysquare.measuring.wording import count, oversights
-from trysquare.scoring.answer import BadAnswer
+from trysquare.launch.events import Advanced, Events, Progress
+from trysquare.plan.preconditions import check_files, local_commits, oversights
 from trysquare.spec.model import Experiment, Inputs, Task, digest
-from trysquare.suites.bench import Bench
-from trysquare.suites.trial import Finding, Flaw, Trial
+from trysquare.suites.check_pool import CheckPool
+from trysquare.suites.task_check import Flaw, TaskCheck, TaskFault
+from trysquare.validators.base import BadAnswer
+from trysquare.wording import counted
 
 _TRUE_OR_FALSE = ("delivered", "in_scope", "tests", "hidden_tests")
 _FIXES = {
@@ -25,52 +25,56 @@ _FIXES = {
 }
 
 
-def check_tasks(experiment: Experiment, only: Sequence[str], repeats: int, screen: Screen) -> bool:
-    """Prints a line for each task. True when none is bad."""
+def check_tasks(
+    experiment: Experiment, only: Sequence[str], repeats: int, pool: CheckPool, events: Events
+) -> bool:
+    """Try each task, say what came of it, and return whether none is bad."""
     tasks = _selected(experiment, only)
-    readiness.check_files(experiment)
-    commits = readiness.local_commits(experiment, tasks, {})
+    check_files(experiment)
+    commits = local_commits(experiment, tasks, {})
     inputs = experiment.cells[experiment.verdict.reference].inputs
     uses = Counter(_template_key(inputs[task.id]) for task in tasks)
     verdict, built_in = experiment.verdict, _built_in(experiment)
     needed = [name for name in dict.fromkeys([verdict.criterion, *verdict.validity]) if name in built_in]
-    bench = Bench(experiment.machine, experiment.load, experiment.file.parent)
+    commits_used: dict[str, str] = {}
 
-    def examine(task: Task) -> Finding | None:
+    def examine(task: Task) -> TaskFault | None:
         own, metric = inputs[task.id], "hidden_tests" if task.judging.hidden else "tests"
-        with bench.site(key := _template_key(own), experiment.contents, uses[key]) as site:
-            commit = site.source(task.repo, task.etalon, commits.get((task.repo, task.etalon))).commit
-            trial = Trial(site, task, own, commit, repeats)
-            history = any(cell.inputs[task.id].history for cell in experiment.cells.values())
-            try:
-                return trial.finding(metric, [name for name in needed if name != metric]) or trial.leak(
-                    history
-                )
-            except BadAnswer as error:
-                return Finding(Flaw.UNPREPARED, str(error))
+        check = TaskCheck(pool, task, own, experiment.contents, commits.get((task.repo, task.etalon)))
+        commits_used[task.id] = check.source.commit
+        history = any(cell.inputs[task.id].history for cell in experiment.cells.values())
+        try:
+            return check.fault(metric, repeats, [name for name in needed if name != metric]) or check.leak(
+                history
+            )
+        except BadAnswer as error:
+            return TaskFault(Flaw.UNPREPARED, str(error))
 
     bad: dict[Flaw, list[str]] = {}
-    with bench:
-        bench.need_sandbox()
-        screen.start_bar("tasks", len(tasks))
-        for task, finding in bench.each(examine, tasks):
-            screen.say(_line(task, finding))
-            screen.advance()
-            if finding:
-                bad.setdefault(finding.flaw, []).append(_name(task))
-        screen.stop_bar()
+    with pool:
+        pool.need_sandbox()
+        events.emit(Progress("tasks", len(tasks)))
+        for task, fault in pool.each(examine, tasks):
+            events.say(_line(task, fault))
+            events.emit(Advanced())
+            uses[key := _template_key(inputs[task.id])] -= 1
+            if not uses[key]:
+                pool.executor.discard(inputs[task.id], commits_used[task.id])
+            if fault:
+                bad.setdefault(fault.flaw, []).append(_name(task))
+        events.emit(Progress())
     flawed = {name for names in bad.values() for name in names}
     unsolved = sum(not task.solution and _name(task) not in flawed for task in tasks)
-    screen.say(f"\n{len(tasks) - len(flawed) - unsolved} of {count(len(tasks), 'task')} sound.")
+    events.say(f"\n{len(tasks) - len(flawed) - unsolved} of {counted(len(tasks), 'task')} sound.")
     for flaw, names in bad.items():
-        screen.say(f"  {flaw}: {', '.join(names)}. Remove the task, or {_FIXES[flaw]}.")
+        events.say(f"  {flaw}: {', '.join(names)}. Remove the task, or {_FIXES[flaw]}.")
     if unsolved:
-        screen.say(
-            f"! With no `solution`, nothing shows that {count(unsolved, 'task')} can be solved: "
+        events.say(
+            f"! With no `solution`, nothing shows that {counted(unsolved, 'task')} can be solved: "
             "tests that cannot run at all fail untouched too."
         )
     for line in oversights(experiment):
-        screen.say(line)
+        events.say(line)
     return not bad
 
 
@@ -106,7 +110,7 @@ def _name(task: Task) -> str:
     return task.id or "[task]"
 
 
-def _line(task: Task, finding: Finding | None) -> str:
-    if finding:
-        return f"!!  {_name(task)}  {finding.flaw}\n{indent(finding.detail, '      ')}".rstrip()
+def _line(task: Task, fault: TaskFault | None) -> str:
+    if fault:
+        return f"!!  {_name(task)}  {fault.flaw}\n{indent(fault.detail, '      ')}".rstrip()
     return f"ok  {_name(task)}  fails untouched{', passes with the solution' if task.solution else ''}"

@@ -32,7 +32,7 @@ class Commit(Struct, frozen=True):
     parents: list[str]
 
 
-class Parts(Struct, frozen=True):
+class CommitParts(Struct, frozen=True):
     message: str
     tests: dict[str, File]
     solution: bytes
@@ -41,12 +41,12 @@ class Parts(Struct, frozen=True):
 
 
 def commits(clone: Path, tip: str, since: str | None) -> list[Commit]:
-    """Newest first."""
+    """Return the commits up to `tip`, newest first."""
     lines = git(clone, "rev-list", "--parents", tip, *([f"^{since}"] if since else [])).decode().splitlines()
-    return [Commit(line[:40], line.split()[1:]) for line in lines]
+    return [Commit(first, parents) for first, *parents in map(str.split, lines)]
 
 
-def split(clone: Path, commit: Commit, test_globs: Sequence[str], most_lines: int) -> Parts:
+def split(clone: Path, commit: Commit, test_globs: Sequence[str], most_lines: int) -> CommitParts:
     if len(commit.parents) != 1:
         raise Dropped("is a merge, or has no parent")
     pair = (commit.parents[0], commit.id)
@@ -70,7 +70,7 @@ def split(clone: Path, commit: Commit, test_globs: Sequence[str], most_lines: in
     counts = (line.split("\t")[:2] for line in paths(_diff(clone, pair, code, "--numstat", "-z")))
     if sum(int(number) for both in counts for number in both if number != "-") > most_lines:
         raise Dropped(f"changes more than {most_lines} lines of source (--max-lines)")
-    return Parts(
+    return CommitParts(
         git(clone, "log", "-1", "--format=%B", commit.id).decode(errors="replace"),
         {name: File(mode, git(clone, "cat-file", "blob", blob)) for name, (mode, blob) in written.items()},
         _diff(clone, pair, rest, "--patch", "--binary"),

@@ -1,8 +1,10 @@
 """`tasks mine`: turn the commits whose tests need their change into tasks."""
 
-from collections import Counter
+import threading
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from textwrap import indent
 
 import msgspec
@@ -10,19 +12,20 @@ from msgspec import Struct
 
 from trysquare.archive.files import write
 from trysquare.errors import Refusal
-from trysquare.measuring.screen import Screen
-from trysquare.measuring.wording import count, shown
-from trysquare.scoring.answer import BadAnswer
+from trysquare.execution.host import Host
+from trysquare.launch.events import Advanced, Events, Progress
 from trysquare.spec.model import Inputs, digest
 from trysquare.spec.schema import TaskEntry
 from trysquare.spec.tasks import default_protected, load_entry, resolve
 from trysquare.suites import history
-from trysquare.suites.bench import Bench
+from trysquare.suites.check_pool import CheckPool
 from trysquare.suites.history import Commit, Dropped
 from trysquare.suites.prompts import draft_prompt
-from trysquare.suites.recipe import Recipe
-from trysquare.suites.shelf import Draft, Shelf
-from trysquare.suites.trial import Finding, Flaw, Trial
+from trysquare.suites.task_check import Flaw, TaskCheck, TaskFault
+from trysquare.suites.task_folder import TaskDraft, TaskFolder
+from trysquare.suites.test_setup import TestSetup
+from trysquare.validators.base import BadAnswer
+from trysquare.wording import counted, shown
 from trysquare.workspace.repository import Repository
 from trysquare.workspace.source import pin
 
@@ -31,19 +34,19 @@ _BROKEN = (Flaw.FAILS_SOLVED, Flaw.UNPREPARED, Flaw.SLOW)
 _PATIENCE = 10
 
 
-class Search(Struct, frozen=True, kw_only=True):
+class MiningOptions(Struct, frozen=True, kw_only=True):
     repo: str
     tip: str
     since: str | None
     test_globs: tuple[str, ...]
-    """Empty for the usual ones."""
+    """It is empty for the usual ones."""
     most_lines: int
     limit: int
     repeats: int
     retry: bool
 
 
-class Ledger:
+class TriedCommits:
     """What became of each commit that was tried, so that none is tried twice in the same way."""
 
     def __init__(self, path: Path, settings: str) -> None:
@@ -66,51 +69,67 @@ class Ledger:
 
 
 class Miner:
-    def __init__(self, shelf: Shelf, recipe: Recipe, search: Search, bench: Bench, screen: Screen) -> None:
-        self._shelf = shelf
-        self._recipe = recipe
+    def __init__(
+        self,
+        tasks_folder: TaskFolder,
+        test_setup: TestSetup,
+        search: MiningOptions,
+        host: Host,
+        pool: CheckPool,
+        events: Events,
+    ) -> None:
+        self._tasks_folder = tasks_folder
+        self._test_setup = test_setup
         self._search = search
-        self._bench = bench
-        self._screen = screen
-        self._image = shelf.scenario.agent.image if shelf.scenario else None
-        settings = [recipe.fingerprint(shelf.reader()), search.test_globs, search.repeats, bench.load.timeout]
-        self._ledger = Ledger(
-            shelf.folder / "tasks/mined.json", digest([settings, self._image, bench.machine.isolation])[:12]
+        self._pool = pool
+        self._events = events
+        self._image = tasks_folder.scenario.agent.image if tasks_folder.scenario else None
+        settings = [
+            test_setup.fingerprint(tasks_folder.reader()),
+            search.test_globs,
+            search.repeats,
+            host.limits.timeout,
+        ]
+        self._tried = TriedCommits(
+            tasks_folder.folder / "tasks/mined.json",
+            digest([settings, self._image, host.machine.isolation])[:12],
         )
         self._dropped: Counter[str] = Counter()
         self._failure = ""
-        machine = bench.machine
+        self._one_per_etalon: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        """Two branches may start at one commit, and one's template must not be removed under the other."""
+        machine = host.machine
         self._clone = pin(machine.workdir, search.repo, machine.repos[search.repo], search.tip).folder
 
     def mine(self) -> int:
-        """Prints as it goes, and returns how many of the history's commits are tasks now."""
-        search, screen, listed = self._search, self._screen, self._shelf.ids()
+        """Try the commits one by one, and return how many of the history's commits are tasks now."""
+        search, events, listed = self._search, self._events, self._tasks_folder.ids()
         commits = history.commits(self._clone, search.tip, search.since)
         fresh = [commit for commit in commits if _task_id(commit) not in listed]
         kept = before = len(commits) - len(fresh)
         broken = 0
-        screen.start_bar("commits", len(fresh))
-        drafts = self._drafts(fresh if kept < search.limit else [], self._shelf.file.exists())
-        for draft, finding in self._bench.each(self._try, drafts):
-            self._record(draft, finding)
-            kept += not finding
-            broken += bool(finding and finding.flaw in _BROKEN)
+        events.emit(Progress("commits", len(fresh)))
+        drafts = self._drafts(fresh if kept < search.limit else [], self._tasks_folder.file.exists())
+        for draft, fault in self._pool.each(self._try, drafts):
+            self._record(draft, fault)
+            kept += not fault
+            broken += bool(fault and fault.flaw in _BROKEN)
             if kept == search.limit:
-                screen.say(f"Stopped at {count(kept, 'task')}. For more, raise --limit.")
+                events.say(f"Stopped at {counted(kept, 'task')}. For more, raise --limit.")
                 break
             if broken == _PATIENCE and not kept:
-                screen.say(
+                events.say(
                     f"Stopped: {_PATIENCE} commits fail, and none passes. Run again to go further back."
                 )
                 break
-        screen.stop_bar()
-        screen.say(f"\n{count(kept, 'task')} in {shown(self._shelf.file)}, {kept - before} new.")
+        events.emit(Progress())
+        events.say(f"\n{counted(kept, 'task')} in {shown(self._tasks_folder.file)}, {kept - before} new.")
         self._explain(kept)
         return kept
 
-    def _drafts(self, commits: list[Commit], has_file: bool) -> Iterator[Draft]:
+    def _drafts(self, commits: list[Commit], has_file: bool) -> Iterator[TaskDraft]:
         for commit in commits:
-            outcome = self._ledger.get(_task_id(commit))
+            outcome = self._tried.get(_task_id(commit))
             try:
                 if outcome == _KEPT and has_file:
                     raise Dropped("was kept before, and you removed it")
@@ -119,9 +138,9 @@ class Miner:
                 yield self._draft(commit)
             except Dropped as why:
                 self._dropped[str(why)] += 1
-                self._screen.advance()
+                self._events.emit(Advanced())
 
-    def _draft(self, commit: Commit) -> Draft:
+    def _draft(self, commit: Commit) -> TaskDraft:
         globs = self._search.test_globs
         parts = history.split(self._clone, commit, globs or history.TEST_GLOBS, self._search.most_lines)
         if not (prompt := draft_prompt(parts.message, parts.code)):
@@ -130,8 +149,8 @@ class Miner:
             Repository(self._clone, self._search.repo, ours=True).check_supported(commit.parents)
         except Refusal:
             raise Dropped("has submodules or Git LFS files") from None
-        command = self._recipe.command_for(parts.tests)
-        return Draft(
+        command = self._test_setup.command_for(parts.tests)
+        return TaskDraft(
             id=_task_id(commit),
             repo=self._search.repo,
             etalon=commit.parents[0],
@@ -139,54 +158,59 @@ class Miner:
             hidden=parts.tests,
             command=command,
             solution=parts.solution,
-            keys=self._recipe.keys,
+            keys=self._test_setup.keys,
             protected=(*globs, *default_protected(parts.tests, command)) if globs else None,
         )
 
-    def _try(self, draft: Draft) -> Finding | None:
-        reader = self._shelf.reader()
-        with self._bench.site(digest(draft.id), reader.contents) as site:
-            # Through its files, so that the task that is tried is the one that a scenario will load.
-            entry = msgspec.convert(draft.write(site.scratch, str(site.scratch / "draft")), TaskEntry)
-            brief = load_entry(entry, resolve(self._recipe.inherited, reader, "[task]"), reader)
+    def _try(self, draft: TaskDraft) -> TaskFault | None:
+        reader = self._tasks_folder.reader()
+        # It goes through its files, so that the task that is tried is the one that a scenario will load.
+        with TemporaryDirectory(dir=self._pool.executor.scratch) as folder:
+            entry = msgspec.convert(draft.write(Path(folder), folder), TaskEntry)
+            loaded = load_entry(entry, resolve(self._test_setup.inherited, reader, "[task]"), reader)
             inputs = Inputs(
                 repo=draft.repo,
                 etalon=draft.etalon,
                 history=False,
-                setup=brief.base.get("setup"),
+                setup=loaded.base.get("setup"),
                 image=self._image,
                 cli="command",
                 provider="",
                 model="",
                 thinking="",
-                prompt="",
+                prompt=reader.contents.add(b""),
             )
-            trial = Trial(site, brief.task, inputs, draft.etalon, self._search.repeats)
-            try:
-                return trial.finding("hidden_tests", hasty=True) or trial.leak(history=True)
-            except BadAnswer as error:
-                raise Refusal(f"{error}\nInstall that program, or correct --test-command.") from None
+        check = TaskCheck(self._pool, loaded.task, inputs, reader.contents, draft.etalon)
+        try:
+            with self._one_per_etalon[draft.etalon]:
+                fault = check.fault("hidden_tests", self._search.repeats, hasty=True) or check.leak(
+                    history=True
+                )
+                self._pool.executor.discard(inputs, draft.etalon)
+        except BadAnswer as error:
+            raise Refusal(f"{error}\nInstall that program, or correct --test-command.") from None
+        return fault
 
-    def _record(self, draft: Draft, finding: Finding | None) -> None:
-        if finding:
-            self._dropped[finding.flaw] += 1
-            if finding.flaw in _BROKEN and not self._failure:
-                self._failure = f"{draft.id} {finding.flaw}:\n{indent(finding.detail, '    ')}"
+    def _record(self, draft: TaskDraft, fault: TaskFault | None) -> None:
+        if fault:
+            self._dropped[fault.flaw] += 1
+            if fault.flaw in _BROKEN and not self._failure:
+                self._failure = f"{draft.id} {fault.flaw}:\n{indent(fault.detail, '    ')}"
         else:
-            self._shelf.add(draft)
-        self._ledger.set(draft.id, finding.flaw.value if finding else _KEPT)
+            self._tasks_folder.add(draft)
+        self._tried.set(draft.id, fault.flaw.value if fault else _KEPT)
         subject = draft.prompt.partition("\n")[0][:60]
-        self._screen.say(
-            f"--  {draft.id}  {subject}: {finding.flaw}" if finding else f"ok  {draft.id}  {subject}"
+        self._events.say(
+            f"--  {draft.id}  {subject}: {fault.flaw}" if fault else f"ok  {draft.id}  {subject}"
         )
-        if finding and finding.flaw in _BROKEN:
-            self._screen.say(indent("\n".join(finding.detail.splitlines()[-2:]), "      "))
-        self._screen.advance()
+        if fault and fault.flaw in _BROKEN:
+            self._events.say(indent("\n".join(fault.detail.splitlines()[-2:]), "      "))
+        self._events.emit(Advanced())
 
     def _explain(self, kept: int) -> None:
-        say = self._screen.say
+        say = self._events.say
         if self._dropped:
-            say(f"{count(self._dropped.total(), 'commit')} dropped:")
+            say(f"{counted(self._dropped.total(), 'commit')} dropped:")
         for why, number in self._dropped.most_common():
             say(f"  {number:>5}  {why}")
         if sum(self._dropped[flaw] for flaw in _BROKEN) > kept:

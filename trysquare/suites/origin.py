@@ -9,7 +9,7 @@ from trysquare.workspace.repository import Repository
 
 
 def find_repository(given: str, machine: Machine) -> Repository:
-    """Under its name in the config, or under one that is free there."""
+    """Return the repository under its name in the config, or under one that is free there."""
     where = machine.repos.get(given, given)
     if is_url(where):
         raise Refusal(f"Mining reads a repository on this machine. Clone {where}, and give the clone's path.")
@@ -27,7 +27,7 @@ def find_repository(given: str, machine: Machine) -> Repository:
 
 
 def span(repository: Repository, rev: str) -> tuple[str | None, str]:
-    """The commit to stop at, if any, and the one to go back from."""
+    """Return the commit to stop at, if any, and the one to go back from."""
     old, _, new = rev.rpartition("..")
 
     def commit(name: str) -> str:

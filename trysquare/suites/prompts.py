@@ -10,12 +10,14 @@ _TRAILER = re.compile(
     r"(?im)^([\w-]+-(by|on|id)|PR-URL|cc): .*\n?|^\(cherry picked from .*\n?|^This reverts commit .*\n?"
 )
 # An agent with a network could fetch the change itself.
-_POINTER = re.compile(r"https?://\S+/(commits?|pull|merge_requests|compare)/\S+|\b[0-9a-f]{40}\b| ?\(#\d+\)")
+_POINTER = re.compile(
+    r"https?://\S+/(commits?|pull|merge_requests|compare)/\S+|\b[0-9a-f]{40,64}\b| ?\(#\d+\)"
+)
 _SHORTEST_QUOTE = 12
 
 
 def draft_prompt(message: str, patch: str) -> str:
-    """Empty when nothing is left."""
+    """Return the message without what gives the answer away, which may leave nothing."""
     text = _POINTER.sub("", _TRAILER.sub("", _DIFF.sub("", message.replace("\r\n", "\n"))))
     lines = patch.splitlines()
     old = {line[1:].strip() for line in lines if line.startswith(("-", " "))}

@@ -24,7 +24,7 @@ _SKIPPED = {"SKIPPED", "skipped", "ignored", "SKIP"}
 
 
 def statuses(log: str) -> "dict[str, set[str]]":
-    """Under each name that an instance may give a test."""
+    """Return each test's statuses, under every name that an instance may give it."""
     found: dict[str, set[str]] = {}
     for line in re.sub(r"\x1b\[[0-9;]*m", "", log).splitlines():
         match = next(filter(None, (re.fullmatch(pattern, line) for pattern in _LINES)), None)

@@ -1,4 +1,4 @@
-"""`tasks import`: turn SWE-bench instances into tasks."""
+"""`tasks import`: turn SWE-pool instances into tasks."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -8,15 +8,15 @@ from pathlib import Path
 import tomli_w
 
 from trysquare.errors import Refusal, suggestion
-from trysquare.measuring.screen import Screen
-from trysquare.measuring.wording import count, shown
+from trysquare.execution.host import Host
+from trysquare.launch.events import Advanced, Events, Progress
 from trysquare.spec.config import FILE_NAME
 from trysquare.spec.model import Machine
-from trysquare.suites.bench import Bench
 from trysquare.suites.instances import Instance
-from trysquare.suites.recipe import Recipe
-from trysquare.suites.shelf import Draft, Shelf
-from trysquare.suites.trial import patch_changes
+from trysquare.suites.task_check import patch_changes
+from trysquare.suites.task_folder import TaskDraft, TaskFolder
+from trysquare.suites.test_setup import TestSetup
+from trysquare.wording import counted, shown
 from trysquare.workspace import patch
 from trysquare.workspace.files import LINK, REGULAR, File, remove
 from trysquare.workspace.git import git, paths
@@ -26,7 +26,7 @@ _GRADER = ".trysquare/resolved.py"
 
 
 def select(instances: list[Instance], only: Sequence[str]) -> list[Instance]:
-    """By instance id or by repository."""
+    """Return the instances that `only` names, by instance id or by repository."""
     known = {name for instance in instances for name in (instance.instance_id, instance.repo)}
     for name in only:
         if name not in known:
@@ -35,34 +35,34 @@ def select(instances: list[Instance], only: Sequence[str]) -> list[Instance]:
 
 
 def import_instances(
-    instances: list[Instance], shelf: Shelf, recipe: Recipe, bench: Bench, screen: Screen
+    instances: list[Instance], tasks_folder: TaskFolder, test_setup: TestSetup, host: Host, events: Events
 ) -> bool:
-    """Prints a line for each new instance. True when all of them are tasks now."""
-    names = _logical_names({instance.repo for instance in instances}, bench.machine)
-    listed = shelf.ids()
+    """Say what came of each new instance, and return whether all of them are tasks now."""
+    names = _logical_names({instance.repo for instance in instances}, host.machine)
+    listed = tasks_folder.ids()
     fresh = [instance for instance in instances if instance.instance_id not in listed]
-    failed, spare = 0, bench.scratch / "spare"
-    screen.start_bar("instances", len(fresh))
+    failed, folder = 0, host.scratch / "instance"
+    events.emit(Progress("instances", len(fresh)))
     for instance in fresh:
-        remove(spare)
-        spare.mkdir()
+        remove(folder)
+        folder.mkdir()
         try:
-            draft = _draft(instance, names[instance.repo], recipe, bench.machine, spare)
+            draft = _draft(instance, names[instance.repo], test_setup, host.machine, folder)
         except Refusal as refusal:
             failed += 1
-            screen.say(f"!!  {instance.instance_id}  {refusal}")
+            events.say(f"!!  {instance.instance_id}  {refusal}")
         else:
-            shelf.add(draft)
-            screen.say(f"ok  {instance.instance_id}")
-        screen.advance()
-    screen.stop_bar()
-    there = f"{len(instances) - failed} of {count(len(instances), 'instance')}"
-    screen.say(f"\n{there} in {shown(shelf.file)}, {len(fresh) - failed} new.")
+            tasks_folder.add(draft)
+            events.say(f"ok  {instance.instance_id}")
+        events.emit(Advanced())
+    events.emit(Progress())
+    there = f"{len(instances) - failed} of {counted(len(instances), 'instance')}"
+    events.say(f"\n{there} in {shown(tasks_folder.file)}, {len(fresh) - failed} new.")
     return not failed
 
 
 def _logical_names(repos: Collection[str], machine: Machine) -> dict[str, str]:
-    """`owner/name`, or the name alone where only one owner has it."""
+    """Return each repository's name in the config: `owner/name`, or the name alone if it is unique."""
     short = [repo.rpartition("/")[2] for repo in repos]
     names = {
         repo: repo if repo in machine.repos or short.count(name) > 1 else name
@@ -77,11 +77,11 @@ def _logical_names(repos: Collection[str], machine: Machine) -> dict[str, str]:
     return names
 
 
-def _draft(instance: Instance, repo: str, recipe: Recipe, machine: Machine, spare: Path) -> Draft:
+def _draft(instance: Instance, repo: str, test_setup: TestSetup, machine: Machine, folder: Path) -> TaskDraft:
     commit = instance.base_commit.lower()
     clone = pin(machine.workdir, repo, machine.repos[repo], commit).folder
     try:
-        tests = _patched(clone, commit, instance.test_patch, spare)
+        tests = _patched(clone, commit, instance.test_patch, folder)
     except Refusal as refusal:
         raise Refusal(f"Its test_patch does not apply to its base_commit: {refusal}") from None
     expected = {"FAIL_TO_PASS": instance.FAIL_TO_PASS, "PASS_TO_PASS": instance.PASS_TO_PASS}
@@ -90,22 +90,22 @@ def _draft(instance: Instance, repo: str, recipe: Recipe, machine: Machine, spar
         _GRADER: File(REGULAR, files(__package__).joinpath("resolved.py").read_bytes()),
         ".trysquare/expected.json": File(REGULAR, json.dumps(expected, indent=1).encode()),
     }
-    return Draft(
+    return TaskDraft(
         id=instance.instance_id,
         repo=repo,
         etalon=commit,
         prompt=instance.problem_statement,
         hidden=tests | grader,
-        command=("python3", "-I", _GRADER, *recipe.command_for(tests, named)),
+        command=("python3", "-I", _GRADER, *test_setup.command_for(tests, named)),
         solution=_whole(instance.patch or ""),
-        keys=recipe.keys,
+        keys=test_setup.keys,
     )
 
 
-def _patched(clone: Path, commit: str, text: str, spare: Path) -> dict[str, File]:
-    """The files that a patch writes, as it leaves them."""
-    (path := spare / "test.patch").write_bytes(_whole(text))
-    base: dict[str, File | None] = {change.path: None for change in patch_changes(path, spare / "names")}
+def _patched(clone: Path, commit: str, text: str, folder: Path) -> dict[str, File]:
+    """Return the files that a patch writes, as it leaves them."""
+    (path := folder / "test.patch").write_bytes(_whole(text))
+    base: dict[str, File | None] = {change.path: None for change in patch_changes(path, folder / "names")}
     for line in (
         paths(git(clone, "--literal-pathspecs", "ls-tree", "-z", commit, "--", *base)) if base else ()
     ):
@@ -113,10 +113,10 @@ def _patched(clone: Path, commit: str, text: str, spare: Path) -> dict[str, File
         mode, kind, blob = header.split()
         if kind == "blob":
             base[name] = File(int(mode, 8), git(clone, "cat-file", "blob", blob))
-    after = patch.apply(base, [path], spare)
+    after = patch.apply(base, [path], folder)
     return {name: file for name, file in after.items() if file and file.mode != LINK}
 
 
 def _whole(text: str) -> bytes:
-    """git takes a patch that has lost its last line end for corrupt."""
+    """Give a patch its last line end, without which git takes it for corrupt."""
     return (text.removesuffix("\n") + "\n").encode()

@@ -15,7 +15,7 @@ from typing import IO
 from trysquare.archive.records import Change
 from trysquare.workspace.files import LINK, File, delete, must_exist, remove, scan
 from trysquare.workspace.git import git, neutral_repository
-from trysquare.workspace.trees import Tree
+from trysquare.workspace.tree import Tree
 
 Files = Mapping[str, File | None]
 """Files are given by path, with None for a path that has no file."""

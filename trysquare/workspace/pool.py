@@ -12,7 +12,7 @@ from pathlib import Path
 from trysquare.errors import DamagedTree, Interrupted
 from trysquare.workspace.files import remove
 from trysquare.workspace.template import Template
-from trysquare.workspace.trees import Tree
+from trysquare.workspace.tree import Tree
 
 
 class Trees:

@@ -1,0 +1,194 @@
+"""This machine: a scratch folder, a sandbox, and the workspaces made from each task's template."""
+
+import fcntl
+import os
+import secrets
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from trysquare import sandbox
+from trysquare.agents import agent
+from trysquare.errors import DamagedTree, Interrupted, Refusal, SetupFailed
+from trysquare.execution.once import Once
+from trysquare.execution.redaction import Redaction, credentials
+from trysquare.execution.requirements import image_digest
+from trysquare.processes.runner import Processes, output_tail
+from trysquare.sandbox.base import INSIDE, Container
+from trysquare.sandbox.programs import locate
+from trysquare.spec.config import address, is_url
+from trysquare.spec.model import Contents, Experiment, Inputs, Limits, Machine, Program, digest
+from trysquare.workspace import cargo
+from trysquare.workspace.cell_files import placed_files
+from trysquare.workspace.files import remove
+from trysquare.workspace.patch import Files, place
+from trysquare.workspace.pool import Trees
+from trysquare.workspace.source import Source, own_workdir, pin
+from trysquare.workspace.template import Template
+from trysquare.workspace.tree import Tree
+from trysquare.workspace.workspace import Workspace
+
+
+class Host:
+    """Any thread may use it. It writes nothing in its scratch folder until `lock` is called."""
+
+    def __init__(self, machine: Machine, limits: Limits, scratch: Path, hidden: Sequence[Path] = ()) -> None:
+        """`hidden` are the paths that no agent may see and no record may name."""
+        self.machine = machine
+        self.limits = limits
+        self.scratch = scratch
+        self.hidden = hidden
+        local = [Path(where) for where in machine.repos.values() if not is_url(where)]
+        local += filter(None, [machine.build.cargo_target_dir])
+        self.sandbox = sandbox.choose(machine.isolation, [*hidden, *local, machine.workdir])
+        self.named_variables = {
+            name: os.environ[name] for name in machine.isolation.env if name in os.environ
+        }
+        paths = dict.fromkeys(hidden, "[experiment]") | {machine.workdir: "[workdir]"}
+        self.private_paths = {str(path): label for path, label in paths.items() if len(path.parts) > 2}
+        """What the archive says instead of each."""
+        self.redaction = Redaction(credentials(os.environ) | self.named_variables, self.private_paths)
+        """For what `setup` and validators print, since they run with all of the user's variables."""
+        self.once = Once()
+        self._exits = ExitStack()
+        self.processes = self._exits.enter_context(Processes())
+        self._trees = Trees(scratch / "worktrees", most=2 * limits.concurrency + 2)
+
+    @classmethod
+    def of(cls, experiment: Experiment, owner: Path) -> "Host":
+        """Return the host of an experiment. Its scratch folder is kept for `owner`, usually the archive."""
+        scratch = experiment.machine.workdir / "matrices" / digest(bytes(owner.resolve()))[:16]
+        folder, origins = experiment.file.parent, experiment.contents.origins
+        answers = (origins[key] for task in experiment.tasks.values() for key in task.answers)
+        elsewhere = {path for path in answers if not path.is_relative_to(folder)}
+        return cls(experiment.machine, experiment.load, scratch, [folder, owner, *elsewhere])
+
+    def lock(self) -> None:
+        """Take the scratch folder. Supervisors hold its lock too, so a dead launch's agents end first."""
+        own_workdir(self.machine.workdir)
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        lock = self._exits.enter_context((self.scratch / "lock").open("a"))
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        self.processes.locks.append(lock.fileno())
+        remove(self.scratch / "temp")
+        self._exits.callback(remove, self.scratch / "temp")
+        self._exits.callback(self._trees.close)
+
+    def close(self) -> None:
+        self._exits.close()
+
+    @contextmanager
+    def temp_dir(self) -> Iterator[Path]:
+        folder = self.scratch / "temp" / secrets.token_hex(8)
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            remove(folder)
+
+    @property
+    def thread_dir(self) -> Path:
+        """A temporary folder that stays this thread's, since making folders is much of a run's cost."""
+        folder = self.scratch / "temp" / f"thread-{threading.get_ident()}"
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def output_of(self, argv: Sequence[str], image: str | None) -> str:
+        """Return what a quick command prints in the sandbox, or nothing if it fails."""
+        with TemporaryDirectory() as name:
+            folder, digest_ = Path(name).resolve(), self.image(image)
+            container = Container(digest_) if digest_ else None
+            workspace = Workspace(folder, folder, self.sandbox, self.processes, Limits(timeout=60), container)
+            return output_tail(workspace.logs) if workspace.run(argv).ok else ""
+
+    def image(self, name: str | None) -> str | None:
+        """Return an image's digest. It is asked once, so an image rebuilt during a launch does not get in."""
+        return self.once(("image", name), lambda: image_digest(self.machine, self.sandbox, name))
+
+    def source(self, repo: str, etalon: str, commit: str | None) -> Source:
+        """Return the pinned clone. Given a `commit`, that one is meant, wherever the tag points now."""
+        clone = partial(pin, self.machine.workdir, repo, address(self.machine, repo), etalon, commit)
+        found = self.once((repo, etalon, commit), clone)
+        return self.once((repo, etalon, found.commit), lambda: found)
+
+    def workspace(self, tree: Path, folder: Path, inputs: Inputs, source: Source | None = None) -> Workspace:
+        """Return the workspace of `tree`, with the image of `inputs` and the build variables of `source`."""
+
+        def variables(seen: Path) -> dict[str, str]:
+            if not (env := self.build_variables(source, seen)):
+                return {}
+            return env | cargo.crates_home(seen) | (cargo.own_server(tree) if "RUSTC_WRAPPER" in env else {})
+
+        image = self.image(inputs.image)
+        container = Container(image, inputs.cpus, inputs.memory) if image else None
+        return Workspace(tree, folder, self.sandbox, self.processes, self.limits, container, variables)
+
+    def build_variables(self, source: Source | None, tree: Path = INSIDE.tree) -> dict[str, str]:
+        return cargo.variables(self.machine.build, tree) if source and cargo.is_rust(source) else {}
+
+    @contextmanager
+    def lend(self, inputs: Inputs, commit: str, contents: Contents) -> Iterator[tuple[Tree, Files]]:
+        """Lend a private tree as the agent finds it, with the files that the cell put in it."""
+        template = self.template(inputs, commit, contents)
+        try:
+            placed = placed_files(inputs, contents, template, agent(inputs.cli).rules_files)
+            with self._trees.lend(template) as tree:
+                place(tree.path, placed)
+                yield tree, placed
+        except DamagedTree:
+            # The next caller checks the template again, and builds it again if need be.
+            self.once.forget(self._template_folder(inputs, commit))
+            raise
+
+    def template(self, inputs: Inputs, commit: str, contents: Contents) -> Template:
+        """Return the checkout with `setup` done in it, which is made once."""
+        folder = self._template_folder(inputs, commit)
+        return self.once(folder, lambda: self._make_template(folder, inputs, commit, contents))
+
+    def discard_template(self, inputs: Inputs, commit: str) -> None:
+        self.once.forget(folder := self._template_folder(inputs, commit))
+        remove(folder)
+
+    def checkout(self, inputs: Inputs, commit: str) -> Template:
+        """Return the untouched etalon for validators to read. It is apart, since they could spoil it."""
+        folder, source = self.scratch / "temp" / commit, self.source(inputs.repo, inputs.etalon, commit)
+        checkout = self.once(folder, lambda: Template(folder, source, inputs.history, None))
+        try:
+            checkout.check()
+        except DamagedTree:
+            self.once.forget(folder)
+            raise
+        return checkout
+
+    def _template_folder(self, inputs: Inputs, commit: str) -> Path:
+        where = (self.image(inputs.image), self.machine.isolation.backend, self.machine.build.sccache)
+        return self.scratch / "templates" / digest([commit, inputs.history, inputs.setup, *where])[:16]
+
+    def _make_template(self, folder: Path, inputs: Inputs, commit: str, contents: Contents) -> Template:
+        source, build = self.source(inputs.repo, inputs.etalon, commit), self.machine.build
+        is_rust = cargo.is_rust(source)
+        if is_rust and build.sccache:
+            version = self.output_of(["sccache", "--version"], inputs.image)
+            if problem := cargo.sccache_problem(version):
+                raise Refusal(problem)
+
+        def prepare(tree: Path) -> None:
+            with self.temp_dir() as temp, ExitStack() as stack:
+                if is_rust:
+                    store = cargo.store(build, address(self.machine, inputs.repo)) if inputs.setup else None
+                    stack.enter_context(cargo.warming(tree, store, folder.name))
+                if inputs.setup:
+                    self._run_setup(inputs.setup, contents, self.workspace(tree, temp, inputs, source))
+
+        return Template(folder, source, inputs.history, prepare if inputs.setup or is_rust else None)
+
+    def _run_setup(self, setup: Program, contents: Contents, workspace: Workspace) -> None:
+        argv, reads = locate(setup, contents, workspace.folder)
+        outcome = workspace.run(argv, env=self.named_variables, reads=reads, trusted=True)
+        if outcome.how == "interrupted":
+            raise Interrupted
+        if not outcome.ok:
+            raise SetupFailed(self.redaction.text(f"setup {outcome}\n{output_tail(workspace.logs)}".strip()))

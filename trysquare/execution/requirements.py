@@ -1,0 +1,108 @@
+"""What a machine must have in order to launch and score runs: a sandbox, an image and programs."""
+
+from collections.abc import Collection, Iterator
+from typing import get_args
+
+from msgspec import Struct
+
+from trysquare.agents import agent
+from trysquare.errors import Refusal
+from trysquare.sandbox.base import Sandbox
+from trysquare.spec.config import FILE_NAME
+from trysquare.spec.model import Backend, Experiment, Machine, Validator
+from trysquare.validators import MODES
+from trysquare.validators.judge import judge_inputs
+
+
+class Requirements(Struct, frozen=True):
+    """With no field given, only a working sandbox is required."""
+
+    image: str | None = None
+    programs: dict[str, str] = {}
+    """Says for each program who needs it."""
+    validators: tuple[Validator, ...] = ()
+
+    @classmethod
+    def of(cls, experiment: Experiment, cells: Collection[str]) -> "Requirements":
+        """Return what it takes to launch these cells, and to score and judge their runs."""
+        every = [inputs for name in cells for inputs in experiment.cells[name].inputs.values()]
+        every += [judge_inputs(v.judge, "") for v in experiment.validators if v.judge]
+        programs: dict[str, str] = {}
+        for inputs in every:
+            if name := agent(inputs.cli).program:
+                programs[name] = "the agent"
+            for role, program in (("the agent", inputs.command), ("setup", inputs.setup)):
+                if program and not program.file:
+                    programs[program.words[0]] = role
+        for task in experiment.tasks.values():
+            command = task.judging.test_command
+            if command and not (task.judging.prepare or "/" in command[0]):
+                programs[command[0]] = "test_command"
+        return cls(image_of(experiment), programs, experiment.validators)
+
+
+def image_of(experiment: Experiment) -> str | None:
+    """Return the name of the scenario's image, which is the same for all its cells."""
+    return next(inputs.image for cell in experiment.cells.values() for inputs in cell.inputs.values())
+
+
+def unmet(wanted: Requirements, machine: Machine, sandbox: Sandbox) -> Iterator[str]:
+    """Yield a sentence for each requirement that this machine does not meet."""
+    yield from filter(None, (MODES[validator.mode].problem(validator) for validator in wanted.validators))
+    if problem := cannot_isolate(machine, sandbox):
+        yield problem
+    if (problem and sandbox.takes_image) or wanted == Requirements():
+        return
+    try:
+        image = image_digest(machine, sandbox, wanted.image)
+    except Refusal as refusal:
+        yield str(refusal)
+        return
+    if image and not sandbox.has_program("sh", image):
+        yield (
+            f"{machine.isolation.backend} cannot start a shell in the image {wanted.image}. To see why: "
+            f"{machine.isolation.backend} run --rm --init --entrypoint sh {wanted.image} -c true"
+        )
+        return
+    where = f"in the image {wanted.image}" if image else "on PATH"
+    for name, role in wanted.programs.items():
+        if not sandbox.has_program(name, image):
+            yield f"{role} needs the program {name!r}, which is not {where}. Install it, or correct the name."
+
+
+def cannot_isolate(machine: Machine, sandbox: Sandbox) -> str | None:
+    if not (problem := sandbox.problem()):
+        return None
+    others = " or ".join(
+        f'"{name}"' for name in get_args(Backend) if name not in (machine.isolation.backend, "none")
+    )
+    return (
+        f"The sandbox cannot work: {problem}. Mend that; or set [isolation] backend in "
+        f"{machine.file or FILE_NAME} to {others}; "
+        'or to "none", which lets agents read and write all that you can.'
+    )
+
+
+def image_digest(machine: Machine, sandbox: Sandbox, image: str | None) -> str | None:
+    """Return the digest that an image's name stands for, or None if the sandbox takes no image."""
+    backend, config = machine.isolation.backend, machine.file or FILE_NAME
+    if not image:
+        if sandbox.takes_image:
+            raise Refusal(
+                f'[isolation] backend = "{backend}" needs an image, and these runs have none. '
+                f"Set [agent] image in the scenario, or choose another backend in {config}."
+            )
+        return None
+    if not sandbox.takes_image:
+        raise Refusal(
+            f'These runs belong in the image {image}, which the backend "{backend}" would ignore. '
+            f'Set [isolation] backend in {config} to "podman" or "docker".'
+        )
+    if found := sandbox.identify(image):
+        return found
+    if image.startswith("sha256:"):
+        raise Refusal(
+            f"The runs were measured in the image {image}, which {backend} does not have. "
+            "Pull or load that image, or start again with --overwrite."
+        )
+    raise Refusal(f"{backend} has no image {image}. Build it, or fetch it: {backend} pull {image}")

@@ -1,1 +1,0 @@
-"""The paid half: what to launch, when, and one attempt from request to record."""

@@ -1,1 +1,0 @@
-"""From archived patches to metrics."""

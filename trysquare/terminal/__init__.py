@@ -1,0 +1,1 @@
+"""What the user sees of events, plans and progress. Nothing below this package prints."""
