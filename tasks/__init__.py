@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from trysquare.collector import collect_less
+
 __all__ = ["DOIT_CONFIG", "task_graph"]
 
 
@@ -9,6 +11,7 @@ def __getattr__(name: str) -> Any:
     # The graph depends on doit's command line, which only a dodo file's import may read.
     if name not in __all__:
         raise AttributeError(name)
+    collect_less()
     from .dodo import dodo
 
     return dodo()[name]

@@ -11,9 +11,8 @@ from typing import Any
 import doit
 from doit import doit_cmd
 
-from trysquare.archive.folder import Archive
 from trysquare.errors import Refusal, explain, suggestion
-from trysquare.loading import load
+from trysquare.loading import open_matrix
 from trysquare.terminal.shown_launch import open_launch
 
 from .engine import namespace
@@ -31,8 +30,8 @@ def dodo(scenario: str = "scenario.toml", out: str = "out") -> dict[str, Any]:
         executes = _check_command_line(sys.argv[1:])
         if not executes:
             signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `doit list | head` should end quietly.
-        experiment = load(given.get("scenario", Path(scenario)), given.get("config"))
-        launch = open_launch(experiment, Archive.of(experiment, given.get("out", Path(out))))
+        paths = {"scenario": Path(scenario), "out": Path(out)} | given
+        launch = open_launch(*open_matrix(paths["scenario"], paths["out"], paths.get("config")))
         atexit.register(launch.__exit__)
         if executes and launch.archive.exists:
             launch.lock()

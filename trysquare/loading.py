@@ -3,7 +3,9 @@
 import os
 import re
 from pathlib import Path
+from typing import Any
 
+from trysquare.archive.folder import Archive
 from trysquare.errors import suggestion
 from trysquare.spec.cells import Cells
 from trysquare.spec.config import load_config
@@ -83,6 +85,14 @@ def load(
         machine=settings.machine,
         contents=reader.contents,
     )
+
+
+def open_matrix(
+    scenario: Path, out: Path | None, config: Path | None, **overrides: Any
+) -> tuple[Experiment, Archive]:
+    """Return the experiment and its archive, which lies in `out` or else in `out/` beside the scenario."""
+    experiment = load(scenario, config, **overrides)
+    return experiment, Archive.of(experiment, out or experiment.file.parent / "out")
 
 
 def _folder_name(text: str) -> str:

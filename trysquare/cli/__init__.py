@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from trysquare.collector import collect_less
 from trysquare.errors import Refusal, explain
 
 COMMANDS = {
@@ -45,6 +46,7 @@ class Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> object:
+        collect_less()
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:

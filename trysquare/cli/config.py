@@ -4,7 +4,6 @@ from pathlib import Path
 import click
 
 from trysquare.cli import options
-from trysquare.doctor.editing import set_value
 from trysquare.doctor.listing import settings, shown
 from trysquare.errors import Refusal
 from trysquare.spec import user_config
@@ -52,6 +51,8 @@ def set_(key: str, value: str) -> None:
     Example:
       trysquare config set build.build_jobs 4
     """
+    from trysquare.doctor.editing import set_value  # It loads the YAML writer, which `show` has no use for.
+
     click.echo(f"{key} = {shown(set_value(key, value))} in {user_config.file()}")
     with suppress(Refusal):
         origins = load_config(Path()).origins

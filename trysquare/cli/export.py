@@ -4,6 +4,7 @@ import click
 
 from trysquare import wording
 from trysquare.cli import options
+from trysquare.loading import open_matrix
 from trysquare.plan.measures import collect
 from trysquare.report.exports import export
 from trysquare.report.finding import lacking
@@ -29,7 +30,7 @@ def command(
     Example:
       trysquare export scenario.toml -o out --format csv --to .
     """
-    experiment, archive = options.open_matrix(scenario, out, config, repetitions=repetitions)
+    experiment, archive = open_matrix(scenario, out, config, repetitions=repetitions)
     measures, screen = collect(experiment, archive), Screen()
     written = export(kind, experiment, measures, archive, to or archive.exports)
     for sentence in lacking(measures):

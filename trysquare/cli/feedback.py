@@ -6,6 +6,7 @@ import click
 from trysquare import wording
 from trysquare.cli import options
 from trysquare.errors import Refusal
+from trysquare.loading import open_matrix
 from trysquare.terminal.screen import Screen
 
 
@@ -23,7 +24,7 @@ def command(scenario: Path, out: Path | None, repetitions: int | None, config: P
     Example:
       trysquare feedback scenario.toml -o out
     """
-    experiment, archive = options.open_matrix(scenario, out, config, repetitions=repetitions)
+    experiment, archive = open_matrix(scenario, out, config, repetitions=repetitions)
     if not experiment.prompt_feedback:
         raise Refusal(
             f"{scenario} asks for no feedback. Set prompt_feedback = true in [task] before measuring."

@@ -7,6 +7,7 @@ from trysquare import wording
 from trysquare.cli import options
 from trysquare.cli.graph import execute
 from trysquare.launch.form import Form
+from trysquare.loading import open_matrix
 from trysquare.terminal.shown_launch import open_launch
 
 
@@ -27,7 +28,7 @@ def command(
     Example:
       trysquare form scenario.toml -o out
     """
-    experiment, archive = options.open_matrix(scenario, out, config, repetitions=repetitions)
+    experiment, archive = open_matrix(scenario, out, config, repetitions=repetitions)
     with open_launch(experiment, archive) as launch:
         launch.lock_existing()
         form, say = Form(launch), launch.events.say

@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from trysquare.cli import options
+from trysquare.loading import open_matrix
 from trysquare.plan.measures import collect
 from trysquare.report.gate import decide
 from trysquare.report.text import plain
@@ -32,7 +33,7 @@ def command(
     Example:
       trysquare gate scenario.toml -o out --cell "scope / vague"
     """
-    experiment, archive = options.open_matrix(scenario, out, config, repetitions=repetitions)
+    experiment, archive = open_matrix(scenario, out, config, repetitions=repetitions)
     decision = decide(experiment, collect(experiment, archive), archive, cell)
     Screen().say(plain(decision.why))
     sys.exit(0 if decision.passed else NOT_PASSED)

@@ -1,13 +1,8 @@
 """The arguments and options that several commands take."""
 
 from pathlib import Path
-from typing import Any
 
 import click
-
-from trysquare.archive.folder import Archive
-from trysquare.loading import load
-from trysquare.spec.model import Experiment
 
 PATH = click.Path(path_type=Path)
 
@@ -21,10 +16,3 @@ repetitions = click.option(
     type=click.IntRange(min=1),
     help="Instead of the scenario's. Each count has its own archive.",
 )
-
-
-def open_matrix(
-    scenario: Path, out: Path | None, config: Path | None, **overrides: Any
-) -> tuple[Experiment, Archive]:
-    experiment = load(scenario, config, **overrides)
-    return experiment, Archive.of(experiment, out or experiment.file.parent / "out")

@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from trysquare.cli import options
+from trysquare.loading import open_matrix
 from trysquare.report.power import Given, lines
 from trysquare.terminal.screen import Screen
 
@@ -55,6 +56,6 @@ def command(
         raise click.UsageError("--baseline, --spread and --effect take finite numbers.")
     if baseline is not None and spread is not None:
         raise click.UsageError("--baseline is for a rate and --spread for a number. Give one of them.")
-    experiment, archive = options.open_matrix(scenario, out, config, repetitions=repetitions)
+    experiment, archive = open_matrix(scenario, out, config, repetitions=repetitions)
     given = Given(pilot, baseline, spread, effect)
     Screen().say("\n".join(lines(experiment, archive, given)))

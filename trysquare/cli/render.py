@@ -6,6 +6,7 @@ import click
 from trysquare.cli import options
 from trysquare.cli.graph import execute
 from trysquare.errors import Refusal, suggestion
+from trysquare.loading import open_matrix
 from trysquare.terminal.shown_launch import open_launch
 
 
@@ -32,7 +33,7 @@ def command(
     Example:
       trysquare render scenario.toml -o out --html
     """
-    experiment, archive = options.open_matrix(scenario, out, config, repetitions=repetitions)
+    experiment, archive = open_matrix(scenario, out, config, repetitions=repetitions)
     if reference is not None:
         cells = [*experiment.cells, *archive.cells()]
         if reference not in cells:

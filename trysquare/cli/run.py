@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from trysquare.cli import options
 from trysquare.cli.graph import execute
 from trysquare.launch.budget import Budget
+from trysquare.loading import open_matrix
 from trysquare.plan.plan import LaunchOptions, Plan
 from trysquare.terminal.plans import announce
 from trysquare.terminal.shown_launch import open_launch
@@ -87,7 +88,7 @@ def command(
     Example:
       trysquare run scenario.toml -o out --dry-run
     """
-    experiment, archive = options.open_matrix(scenario, out, config, **overrides)
+    experiment, archive = open_matrix(scenario, out, config, **overrides)
     cells = None if not overwrite else () if _EVERY_CELL in overwrite else overwrite
     paths = {"": scenario if scenario != Path("scenario.toml") else None, "-o": out, "--config": config}
     typed = [

@@ -4,6 +4,7 @@ import click
 
 from trysquare.archive.folder import Archive
 from trysquare.cli import options
+from trysquare.loading import open_matrix
 from trysquare.plan.measures import collect, recorded_rows
 from trysquare.plan.plan import changed_inputs
 from trysquare.terminal.screen import Screen
@@ -26,7 +27,7 @@ def command(where: Path, out: Path | None, repetitions: int | None, config: Path
     if archive := Archive.at(where) if where.is_dir() else None:
         rows = recorded_rows(archive)
     else:
-        experiment, archive = options.open_matrix(where, out, config, repetitions=repetitions)
+        experiment, archive = open_matrix(where, out, config, repetitions=repetitions)
         if not archive.exists and not archive.measures_only:
             raise archive.nothing_measured()
         rows = collect(experiment, archive).rows

@@ -13,7 +13,7 @@ from trysquare.launch.events import Events
 from trysquare.launch.ping import ping_all
 from trysquare.loading import load
 from trysquare.plan.preconditions import check_files, local_commits, oversights
-from trysquare.terminal.plans import blindness, size
+from trysquare.terminal.scenario import blindness, size
 from trysquare.terminal.screen import Screen
 from trysquare.validators import MODES
 

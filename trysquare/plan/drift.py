@@ -8,7 +8,6 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import UTC
-from statistics import median
 from typing import NamedTuple
 
 from trysquare.archive.records import Row
@@ -41,7 +40,7 @@ def _dates(cell: Sequence[Row], reference: Sequence[Row]) -> str | None:
         ahead = [bisect_left(early, at - DAY) / len(early) - done / len(late) for done, at in enumerate(late)]
         if _is_a_real_share(share := max(ahead, default=0), runs := min(len(own), len(theirs))):
             waits = sorted(at - early[done * len(early) // len(late)] for done, at in enumerate(late))
-            days = round(median(waits[-round(share * runs) :]) / DAY)
+            days = round(waits[-round(share * runs) // 2] / DAY)
             which = "the reference" if share > 0.99 else f"{share:.0%} of the reference"
             return f"{which} ran {f'{days} days' if days > 1 else 'more than a day'} {word} it"
     return None

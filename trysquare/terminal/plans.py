@@ -16,7 +16,8 @@ from trysquare.plan.measures import foreseen_drift
 from trysquare.plan.plan import Plan
 from trysquare.plan.preconditions import oversights
 from trysquare.report.planning import reach_line
-from trysquare.spec.model import Experiment, Run
+from trysquare.spec.model import Run
+from trysquare.terminal.scenario import blindness, changed_lines, size
 from trysquare.terminal.screen import stop_line
 from trysquare.wording import counted, shown, span
 
@@ -39,23 +40,6 @@ def announce(launch: Launch, executor: Executor | None) -> None:
     for budget in launch.budgets:
         budget.begin(plan)
         say(f"  budget     {budget} for this launch")
-
-
-def size(experiment: Experiment) -> str:
-    factors = [counted(len(experiment.cells), "cell"), counted(experiment.repetitions, "repetition")]
-    factors += [counted(len(experiment.tasks), "task")] if experiment.is_suite else []
-    runs = len(experiment.cells) * experiment.repetitions * len(experiment.tasks)
-    return f"{' x '.join(factors)} = {counted(runs, 'run')}"
-
-
-def blindness(experiment: Experiment) -> Iterator[str]:
-    cells = experiment.cells.values()
-    prompts_vary = any(len({cell.inputs[task].prompt for cell in cells}) > 1 for task in experiment.tasks)
-    for validator in experiment.validators:
-        if validator.judge and prompts_vary and "prompt" in validator.judge.pieces:
-            yield f"! The judge {validator.name!r} is not blind: it reads the prompt, which varies by cell."
-        elif validator.judge:
-            yield f"  the judge {validator.name!r} is blind: it reads {', '.join(validator.judge.pieces)}"
 
 
 def _plan_lines(plan: Plan) -> Iterator[str]:
@@ -166,11 +150,6 @@ def _differences(plan: Plan) -> Iterator[str]:
     for (repo, etalon), commit in plan.present.items():
         if (recorded := plan.commits[repo, etalon]) != commit:
             yield f"! The tag {etalon} of {repo!r} has moved. The recorded commit stays: {recorded[:12]}"
-
-
-def changed_lines(changed: dict[str, list[str]]) -> Iterator[str]:
-    for cell, keys in changed.items():
-        yield f"! CHANGED: cell {cell!r}: {', '.join(keys)} no longer as in its archived runs"
 
 
 def _ways_out(plan: Plan) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Row, total
 from trysquare.launch.events import CallEnded, CallStarted, Paused, Resumed, read_events
-from trysquare.terminal.plans import changed_lines
+from trysquare.terminal.scenario import changed_lines
 from trysquare.terminal.screen import pause_line
 from trysquare.wording import counted, shown
 
