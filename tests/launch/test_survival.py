@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +11,8 @@ import time
 
 import pytest
 
-from tests.support import USAGE, need_sandbox, wait_for
+from tests.support import USAGE, need_sandbox, wait_for, write
+from trysquare.spec.model import digest
 
 
 def results(lab):
@@ -185,6 +187,23 @@ def test_a_recovered_run_is_recorded_as_it_ran_whatever_the_config_says_by_then(
     conditions = json.loads((lab.run_folder(lab.row()) / "configuration.json").read_text())["conditions"]
     assert (conditions["isolation"], conditions["timeout"]) == ("none", 900)
     assert (lab.launches, lab.row()["metrics"]["touched"]) == (1, ["a.txt"])
+
+
+def test_an_attempt_that_the_first_release_left_in_the_workdir_is_not_thrown_away(lab):
+    lab.one_cell()
+    lab("run")
+    folder = lab.run_folder(lab.row())
+    run = json.loads((folder / "run.json").read_text())["run"]
+    (folder / "run.json").unlink()
+    write(folder, {"attempts/1/attempt.json": json.dumps({"run": run, "number": 1, "scratch": "key"})})
+    [scratch] = lab.workdir.glob("matrices/*")
+    write(left := scratch / "attempts" / digest("key")[:16], {"logs/stdout": "paid for"})
+
+    assert str(left) in lab("run", code=1)
+    assert (lab.launches, (left / "logs/stdout").read_text()) == (1, "paid for")
+    shutil.rmtree(left)
+    lab("run")
+    assert lab.launches == 2
 
 
 def test_a_judges_answer_that_the_launch_did_not_live_to_record_is_not_paid_again(lab):

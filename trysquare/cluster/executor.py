@@ -67,7 +67,9 @@ class ClusterExecutor(LocalExecutor):
         try:
             with self._slot(spec.inputs, spec.commit, extensions=True) as member:
                 (folder / SENT).write_text(member.address)
-                delivery = member.call(Worker.attempt, spec, folder.name, self._take_delivered(member))
+                delivery = member.call(
+                    Worker.attempt_and_pack, spec, folder.name, self._take_delivered(member)
+                )
                 return self._receive(member, delivery, folder)
         except (Lost, Interrupted):
             lost = AttemptResult("crashed", "its worker was lost, and with it what it had spent")
@@ -80,7 +82,7 @@ class ClusterExecutor(LocalExecutor):
         asked, worker = [], (folder / SENT).read_text()
         for member in self.pool.members:
             with suppress(Lost):
-                if delivery := member.call(Worker.recover, folder.name):
+                if delivery := member.call(Worker.recover_and_pack, folder.name):
                     return self._receive(member, delivery, folder)
                 asked.append(member.address)
         if worker not in asked:
@@ -94,7 +96,7 @@ class ClusterExecutor(LocalExecutor):
         # Scoring is free, so it is simply done again when its worker is lost.
         for _ in range(_TRIES):
             with suppress(Lost), self._slot(run.inputs, run.commit) as member:
-                return member.call(Worker.score, self._installed(member, validator), run, files)
+                return member.call(Worker.unpack_and_score, self._installed(member, validator), run, files)
         raise Refusal(f"{_TRIES} workers were lost while {validator.name!r} scored one run. See their logs.")
 
     def discard(self, inputs: Inputs, commit: str) -> None:
@@ -125,10 +127,8 @@ class ClusterExecutor(LocalExecutor):
     @contextmanager
     def _slot(self, inputs: Inputs, commit: str, *, extensions: bool = False) -> Iterator[Member]:
         """Hold a slot on a worker that has the sources. One that is lost before then is just replaced."""
-        pins: list[tuple[str, str, str, str | None]] = [("repos", inputs.repo, inputs.etalon, commit)] * bool(
-            commit
-        )
-        pins += [("harness", b.repo, b.tag, None) for b in inputs.bricks if extensions and b.repo and b.tag]
+        pins = [("repos", inputs.repo, inputs.etalon, commit)] if commit else []
+        pins += [("harness", b.repo, b.tag, "") for b in inputs.bricks if extensions and b.repo and b.tag]
         while True:
             with self.pool.slot() as member:
                 if problems := self._problems(member):
@@ -179,9 +179,9 @@ class ClusterExecutor(LocalExecutor):
 
         return self.host.once((member, "validator", validator.name), send) if validator.command else validator
 
-    def _send_source(self, member: Member, table: str, name: str, etalon: str, commit: str | None) -> None:
+    def _send_source(self, member: Member, table: str, name: str, etalon: str, commit: str) -> None:
         where = address(self.host.machine, name, table)
-        source = pin(self.host.machine.workdir, name, where, etalon, commit)
+        source = pin(self.host.machine.workdir, name, where, etalon, commit or None)
         origin = Origin(table, name, etalon, source.commit, f"{digest(where)[:16]}/{owner_and_repo(where)}")
         theirs = member.call(Worker.commits, origin)
         member.call(

@@ -13,9 +13,8 @@ from trysquare.cluster import transfer
 from trysquare.execution.executor import AttemptResult, AttemptSpec, files_of
 from trysquare.execution.host import Host
 from trysquare.execution.local import LocalExecutor
-from trysquare.execution.requirements import Requirements
 from trysquare.spec.config import load_config
-from trysquare.spec.model import Inputs, Limits, Validator
+from trysquare.spec.model import Limits, Validator
 from trysquare.validators.base import Answer, ScoringInput
 from trysquare.workspace.files import remove
 from trysquare.workspace.git import git
@@ -36,41 +35,27 @@ class Origin(Struct, frozen=True):
     """Names the repository on a worker, which is never told its address: that may hold a token."""
 
 
-class Worker:
-    """A local executor on the worker, with the means to receive sources and files."""
+class Worker(LocalExecutor):
+    """The local executor of a worker, with the means to receive sources and to send files back."""
 
     def __init__(self, limits: Limits) -> None:
         machine = load_config(Path.cwd()).machine
         self._folder = machine.workdir / "cluster"
-        self._host = Host(machine, limits, self._folder / "launches" / secrets.token_hex(8), [Path.cwd()])
-        self._local = LocalExecutor(self._host)
-        self._local.lock()
-
-    def stop(self) -> None:
-        self._local.stop()
+        super().__init__(
+            Host(machine, limits, self._folder / "launches" / secrets.token_hex(8), [Path.cwd()])
+        )
+        self.lock()
 
     def close(self) -> None:
-        self._local.close()
-        remove(self._host.scratch)
-
-    def missing(self, requirements: Requirements) -> list[str]:
-        return self._local.missing(requirements)
-
-    def image(self, name: str) -> str | None:
-        return self._local.image(name)
-
-    def version(self, inputs: Inputs) -> str:
-        return self._local.version(inputs)
-
-    def discard(self, inputs: Inputs, commit: str) -> None:
-        self._local.discard(inputs, commit)
+        super().close()
+        remove(self.scratch)
 
     def commits(self, origin: Origin) -> list[str]:
         return transfer.commits_in(self._folder / "sources" / origin.folder, origin.commit)
 
     def adopt(self, origin: Origin, history: transfer.History | None) -> None:
         """Make the name stand for what was sent, whatever this worker's own config says."""
-        machine, repository = self._host.machine, self._folder / "sources" / origin.folder
+        machine, repository = self.host.machine, self._folder / "sources" / origin.folder
         if history:
             transfer.receive(repository, history)
         getattr(machine, origin.table)[origin.name] = str(repository)
@@ -81,22 +66,21 @@ class Worker:
             if source.commit != origin.commit:
                 remove(source.folder)
 
-    def attempt(self, spec: AttemptSpec, key: str, delivered: Sequence[str]) -> Delivery:
+    def attempt_and_pack(self, spec: AttemptSpec, key: str, delivered: Sequence[str]) -> Delivery:
         """Perform an attempt. Its folder stays until a later call names it as `delivered`."""
         self.forget(delivered)
         folder = self._folder / "attempts" / key
         folder.mkdir(parents=True)
         with exclusive(folder):
-            return self._local.attempt(spec, folder), transfer.pack(files_of(folder))
+            return self.attempt(spec, folder), transfer.pack(files_of(folder))
 
-    def recover(self, key: str) -> Delivery | None:
+    def recover_and_pack(self, key: str) -> Delivery | None:
         """Finish an attempt of a dead launch, once it has ended. Return None if it is not on this disk."""
         if not (folder := self._folder / "attempts" / key).exists():
             return None
         with exclusive(folder):
-            return self._local.recover(folder) or AttemptResult("interrupted"), transfer.pack(
-                files_of(folder)
-            )
+            result = self.recover(folder) or AttemptResult("interrupted")
+            return result, transfer.pack(files_of(folder))
 
     def forget(self, keys: Sequence[str]) -> None:
         for key in keys:
@@ -105,7 +89,7 @@ class Worker:
     def install(self, validator: Validator, files: transfer.PackedFiles, interpreter: str) -> Validator:
         """Keep a validator's files, and return it as it runs here. `interpreter` is the coordinator's."""
         # This folder stands for the coordinator's root, so that relative paths between the files hold.
-        transfer.unpack(files, root := self._host.scratch / "validators" / validator.name)
+        transfer.unpack(files, root := self.scratch / "validators" / validator.name)
         (folder := root / validator.folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
 
         def here(word: str) -> str:
@@ -115,7 +99,9 @@ class Worker:
         own = tuple(root / name for name in files)
         return replace(validator, command=tuple(map(here, validator.command)), folder=folder, files=own)
 
-    def score(self, validator: Validator, run: ScoringInput, files: transfer.PackedFiles) -> Answer:
-        with self._host.temp_dir() as folder:
+    def unpack_and_score(
+        self, validator: Validator, run: ScoringInput, files: transfer.PackedFiles
+    ) -> Answer:
+        with self.host.temp_dir() as folder:
             transfer.unpack(files, folder)
-            return self._local.score(validator, replace(run, folder=folder))
+            return self.score(validator, replace(run, folder=folder))

@@ -51,6 +51,12 @@ class Journal:
         left = {path.name.partition("-")[0] for path in self._executor.scratch.glob("attempts/*")}
         for entry in self._archive.runs.values():
             calls = {} if entry.result else {"": entry.failures[-1].scratch}
+            if (key := calls.get("")) and (older := digest(key)[:16]) in left:
+                raise Refusal(
+                    f"trysquare 0.1.0 left an attempt of {label(entry.run)} unrecorded in the workdir. "
+                    "Run `trysquare render` once with that version, or give the attempt up by deleting "
+                    f"{self._executor.scratch / 'attempts' / older}."
+                )
             for path in entry.validation.glob("*.json") if entry.run.id in left else ():
                 calls[path.stem] = score.scratch if (score := entry.score(path.stem)) else None
             for judge, key in calls.items():
