@@ -4,8 +4,6 @@ import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from unittest import mock
 
-import msgspec
-
 from trysquare import sandbox
 from trysquare.agents import agent
 from trysquare.agents.base import Output, Request
@@ -30,7 +28,7 @@ def launch(stage, *, timeout=150, stop_when=None):
         env = {name: stage.env[name] for name in stage.config["isolation"]["env"]} | invocation.env
         job = Job(invocation.argv, place, env, invocation.reads, invocation.writes)
         command = box.wrap(job)
-    command = msgspec.structs.replace(command, argv=[*stage.prefix, *command.argv])
+    command = command._replace(argv=[*stage.prefix, *command.argv])
     prompt = stage.root / "prompt"
     prompt.write_bytes(experiment.contents[inputs.prompt])
     with ThreadPoolExecutor() as threads, Processes() as processes:
