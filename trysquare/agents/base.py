@@ -73,9 +73,9 @@ class Reading(Struct):
     """The agent renewed these credentials during the run. They are masked like those of its Invocation."""
     cause: Cause | None = None
     retry_at: float | None = None
-    """When the provider says that a rate limit or a usage cap ends, in seconds since the epoch."""
+    """The provider says that a rate limit or a usage cap ends at this time, in seconds since the epoch."""
     final: bool = False
-    """Whether the output holds the agent's last word, so that nothing but its exit was left."""
+    """This is true when the output holds the agent's last word, so that nothing but its exit was left."""
 
 
 class Agent(Protocol):

@@ -1,1 +1,1 @@
-"""Looking after a machine: showing and editing its settings, and checking that it can measure."""
+"""Shows and edits a machine's settings, and checks that it can measure."""

@@ -1,4 +1,4 @@
-"""Whether this machine can measure: one finding for each thing that a launch relies on."""
+"""Checks that this machine can measure, with one finding for each thing that a launch relies on."""
 
 import os
 import re
@@ -28,7 +28,7 @@ from trysquare.workspace.git import git
 from trysquare.workspace.source import own_workdir
 
 OLDEST_GIT = (2, 32)
-"""The first to honour GIT_CONFIG_GLOBAL, which keeps the operator's settings out of a patch."""
+"""This git is the first to honour GIT_CONFIG_GLOBAL, which keeps the operator's settings out of a patch."""
 LITTLE_SPACE = 2 * 10**9
 
 

@@ -1,4 +1,4 @@
-"""Changing the per-user config, and nothing in it but what was asked."""
+"""Changes what was asked in the per-user config, and nothing else in it."""
 
 import io
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Every setting in force, with where it came from."""
+"""Lists every setting in force, with where it came from."""
 
 import re
 from collections.abc import Iterator

@@ -1,1 +1,1 @@
-"""The files that `trysquare init` writes."""
+"""Makes the files that `trysquare init` writes."""

@@ -1,4 +1,4 @@
-"""A new experiment's files."""
+"""Makes a new experiment's files."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The offline example."""
+"""Makes the files and the repository of the offline example."""
 
 import tempfile
 from importlib import resources

@@ -1,1 +1,1 @@
-"""A scripted model on loopback, and launching each cell's real agent against it at no cost."""
+"""Launches each cell's real agent against a scripted model on loopback, at no cost."""

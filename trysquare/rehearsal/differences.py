@@ -1,4 +1,4 @@
-"""How what one cell's model received differs from the reference's."""
+"""Shows how the request that one cell's model received differs from the reference's."""
 
 import difflib
 import json
@@ -10,7 +10,7 @@ _MOST_LINES = 8
 _WIDTH = 100
 
 Tidy = Callable[[str], str]
-"""Takes out of a text what changes with every launch."""
+"""Such a function takes out of a text what changes with every launch."""
 
 
 def summary(received: Received) -> Iterator[str]:

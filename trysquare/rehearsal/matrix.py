@@ -1,4 +1,4 @@
-"""Rehearsing every cell of an experiment, and saying what came of it."""
+"""Rehearses every cell of an experiment, and says what came of it."""
 
 import re
 from collections.abc import Callable

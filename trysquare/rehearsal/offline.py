@@ -1,4 +1,4 @@
-"""Running a command in a network of its own, where the scripted model is all that there is."""
+"""Runs a command in a network of its own, where the scripted model is all that there is."""
 
 import shutil
 import socket

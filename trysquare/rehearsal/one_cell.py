@@ -1,4 +1,4 @@
-"""Launching one cell's agent as a run would, with the scripted model in its provider's place."""
+"""Launches one cell's agent as a run would, with the scripted model in its provider's place."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,20 +20,20 @@ _DOWNLOADERS = {"npx", "bunx", "uvx", "pipx", "docker", "podman"}
 
 
 class RehearsedCell(Struct, frozen=True):
-    """One cell, rehearsed."""
+    """Holds what came of rehearsing one cell."""
 
     inputs: Inputs
-    """The cell's inputs, less the bricks that were left out."""
+    """These are the cell's inputs, less the bricks that were left out."""
     received: Received | None
     failure: str = ""
     left_out: list[str] = []
-    """MCP servers that need the network."""
+    """These MCP servers need the network."""
     removed_rules: list[str] = []
-    """The text of the repository's rules files, where the cell removes them."""
+    """This holds the text of the repository's rules files, where the cell removes them."""
 
 
 class InOwnNetwork:
-    """A sandbox whose agents can reach the scripted model and nothing else. `setup` keeps the network."""
+    """Wraps a sandbox so that its agents reach only the scripted model. `setup` keeps the network."""
 
     def __init__(self, sandbox: Sandbox, prefix: Sequence[str]) -> None:
         self._sandbox = sandbox

@@ -1,4 +1,4 @@
-"""Whether a cell's treatment is in what the model received."""
+"""Checks that a cell's treatment is in what the model received."""
 
 import html
 import re

@@ -1,4 +1,4 @@
-"""The report on a matrix. Importing this is cheap: pandas, numpy and jinja2 load only when one is written."""
+"""Writes the report on a matrix. pandas, numpy and jinja2 load only when one is written."""
 
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Measures

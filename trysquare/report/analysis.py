@@ -1,4 +1,4 @@
-"""Every figure of one report, worked out once."""
+"""Works out every figure of one report, once."""
 
 from functools import cached_property
 
@@ -40,7 +40,7 @@ class Analysis:
         self.paid = [entry for entry in archive.runs.values() if entry.run.id in measures.conditions]
         self.changed = changed_inputs(experiment, self.paid)
         self.looked_on = experiment.verdict
-        """What the planned looks were taken on, whatever this report compares."""
+        """The planned looks were taken on this verdict, whatever this report compares."""
         if record := archive.read_looks():
             frozen = {key: getattr(record, key) for key in ("criterion", "reference", "validity")}
             self.looked_on = replace(experiment.verdict, **frozen)
@@ -60,7 +60,7 @@ class Analysis:
 
     @cached_property
     def compared(self) -> dict[str, int]:
-        """The cells that are compared with the reference, each with its planned look, or 0 without looks."""
+        """Return each cell that is compared with the reference, with its planned look or else 0."""
         if not self.measures.complete:
             return {}
         if planned := self.experiment.looks:
@@ -84,7 +84,7 @@ class Analysis:
 
     @cached_property
     def lapsed(self) -> list[Stop]:
-        """The recorded stops that today's scores would not have led to."""
+        """Return the recorded stops that today's scores would not have led to."""
         then, rows = replace(self.experiment, verdict=self.looked_on), self.measures.rows
         return [
             stop
@@ -112,7 +112,7 @@ class Analysis:
 
     @cached_property
     def means(self) -> list[Gap]:
-        """The gaps in the mean, on which the finding rests."""
+        """Return the gaps in the mean, on which the finding rests."""
         return [
             gap
             for cell, look in self.compared.items()
@@ -129,7 +129,7 @@ class Analysis:
 
     @cached_property
     def gaps(self) -> list[Gap]:
-        """The table of marks: the typical run on a single task, and the means in a suite."""
+        """Return the table of marks: the typical run on a single task, and the means in a suite."""
         if self.sample.tasks or not self.compared:
             return self.means
         if planned := self.experiment.looks:
@@ -138,7 +138,7 @@ class Analysis:
 
     @cached_property
     def stars(self) -> dict[tuple[str, str], str]:
-        """The direction of each star in the table of marks, by cell and measure."""
+        """Return the direction of each star in the table of marks, by cell and measure."""
         return {(gap.cell, gap.measure): gap.direction for gap in self.gaps if gap.established}
 
     def standing(self, gap: Gap) -> str:

@@ -1,4 +1,4 @@
-"""One run as a trajectory in Harbor's format, ATIF."""
+"""Writes one run as a trajectory in Harbor's format, ATIF."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Whatever weakens the finding, to stand right beside it."""
+"""Words whatever weakens the finding, so that it can stand right beside it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Where each mark goes in the charts that have a line for each cell or task."""
+"""Works out where each mark goes in the report's charts."""
 
 import math
 from collections.abc import Callable
@@ -34,7 +34,7 @@ class Strip(NamedTuple):
     title: str
     ticks: list[tuple[float, str]]
     lines: list[tuple[str, float, list[tuple[float, int]]]]
-    """Each cell, its median and its dots."""
+    """Each line holds a cell, its median and its dots."""
 
 
 def forests(analysis: Analysis, gaps: list[Gap], standing: Callable[[Gap], str]) -> list[Forest]:

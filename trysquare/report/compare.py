@@ -1,4 +1,4 @@
-"""Two archives side by side: their scores, and every difference in how they were made."""
+"""Shows two archives side by side: their scores, and every difference in how they were made."""
 
 import re
 from collections import defaultdict
@@ -29,7 +29,7 @@ class Side:
         self.tasks = dict.fromkeys(row.task or "" for row in self.rows)
         self.commits: dict[str, set[str]] = defaultdict(set)
         self.settings: dict[tuple[str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        """Every value that each setting had, by cell and task."""
+        """This holds every value that each setting had, by cell and task."""
         for entry in archive.runs.values():
             if entry.result:
                 self.commits[entry.run.task].add(entry.configuration.conditions.commit)

@@ -1,4 +1,4 @@
-"""The runs in other tools' formats. Each export gives its files, by name."""
+"""Exports the runs in other tools' formats. Each export gives its files, by name."""
 
 import csv
 import io

@@ -1,4 +1,4 @@
-"""Why runs failed: each cell's reasons, grouped and counted."""
+"""Groups and counts the reasons why each cell's runs failed."""
 
 import re
 from collections import Counter
@@ -17,7 +17,7 @@ class Reason(NamedTuple):
     subject: str
     text: str
     runs: list[tuple[str, str | None]]
-    """Each run's label and link."""
+    """Each run has a label and a link."""
 
 
 def reasons(analysis: Analysis, link_of: Callable[[int], str | None]) -> dict[str, list[Reason]]:

@@ -1,4 +1,4 @@
-"""What was found, in sentences that state the claims and nothing more."""
+"""Says what was found, in sentences that state the claims and nothing more."""
 
 import math
 import shlex

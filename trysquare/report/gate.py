@@ -1,4 +1,4 @@
-"""A yes or a no on one cell, for CI."""
+"""Gives CI a yes or a no on one cell."""
 
 import math
 from typing import NamedTuple

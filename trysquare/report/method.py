@@ -1,4 +1,4 @@
-"""How the runs were made and how to read the tables."""
+"""Explains how the runs were made and how to read the tables."""
 
 from collections.abc import Iterable
 

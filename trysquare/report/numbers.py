@@ -1,4 +1,4 @@
-"""Numbers as they are printed."""
+"""Formats numbers for printing."""
 
 import math
 from collections.abc import Iterable

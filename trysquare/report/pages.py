@@ -1,4 +1,4 @@
-"""A page for each run: its metrics, its diff and its transcript."""
+"""Writes a page for each run, with its metrics, its diff and its transcript."""
 
 import os
 import shutil
@@ -23,7 +23,7 @@ _EVENTS, _EVENT_TEXT = 200, 3000
 
 class Excerpt(NamedTuple):
     parts: list[tuple[str, str, str]]
-    """The style, the heading and the text of each part."""
+    """Each part has a style, a heading and a text."""
     cut: bool
     link: str
 

@@ -1,4 +1,4 @@
-"""The plan's line on what a design can find. A dry run prints it, so this loads no numpy or pandas."""
+"""Words the plan's line on what a design can find. A dry run prints it, so this loads no numpy or pandas."""
 
 from contextlib import suppress
 from typing import NamedTuple

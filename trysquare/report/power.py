@@ -1,4 +1,4 @@
-"""The table of `trysquare power`: what each design would find, and what it would take."""
+"""Builds the table of `trysquare power`: what each design would find, and what it would take."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ MOST_REPETITIONS = 1000
 
 
 class Given(NamedTuple):
-    """What the command line says."""
+    """Holds what the command line says of the pilot, the baseline and the effects."""
 
     pilot: Path | None = None
     rate: float | None = None

@@ -1,4 +1,4 @@
-"""Writing the synthesis: Markdown, HTML, and last the JSON that says what they were made from."""
+"""Writes the synthesis: Markdown, HTML, and last the JSON that says what they were made from."""
 
 import shutil
 from collections.abc import Callable

@@ -1,11 +1,11 @@
-"""An axis, in percent of a chart's size, so that the chart is drawn at any width."""
+"""Lays out an axis in percent of a chart's size, so that the chart is drawn at any width."""
 
 import math
 from collections.abc import Iterable
 
 
 class Scale:
-    """An axis that turns values into percent of its length, and has round ticks."""
+    """A scale turns values into percent of an axis's length, and has round ticks."""
 
     def __init__(self, values: Iterable[float], log: bool = False) -> None:
         self._warp = math.log2 if log else float

@@ -1,4 +1,4 @@
-"""What a written report was made from, so that an unchanged one is not made again."""
+"""Tells what a written report was made from, so that an unchanged one is not made again."""
 
 import os
 from functools import cache
@@ -14,7 +14,7 @@ PAGES_STAMP = ".inputs"
 
 
 class Stamp(msgspec.Struct):
-    """The part of synthesis.json that is read back."""
+    """Holds the part of synthesis.json that is read back."""
 
     inputs: Digest
     reference: str

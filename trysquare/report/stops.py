@@ -1,4 +1,4 @@
-"""The planned looks in a report: where each cell stopped, and why."""
+"""Reports on the planned looks: where each cell stopped, and why."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""The report's tables as text, the same in Markdown, HTML and a terminal."""
+"""Builds the report's tables as text, the same in Markdown, HTML and a terminal."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ class TextTable(NamedTuple):
     head: list[str]
     rows: list[list[str]]
     labels: int = 1
-    """How many of the first columns are words, and so read from the left."""
+    """This many of the first columns are words, and so read from the left."""
 
     def __bool__(self) -> bool:
         return bool(self.rows)

@@ -1,4 +1,4 @@
-"""The templates, with escaping on for everything that they print."""
+"""Fills the report's templates, and escapes everything that they print."""
 
 from functools import cache
 from pathlib import Path

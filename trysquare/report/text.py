@@ -1,4 +1,4 @@
-"""Writing sentences, and showing any text safely in a terminal or in Markdown."""
+"""Helps to write sentences, and to show any text safely in a terminal or in Markdown."""
 
 import re
 import unicodedata

@@ -1,4 +1,4 @@
-"""Child processes, and what they can see."""
+"""Decides what child processes can see."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What every sandbox offers."""
+"""Defines what every sandbox offers."""
 
 import os
 import shutil
@@ -22,19 +22,19 @@ _REPOSITORY_VARIABLES = {
 
 
 class Place(Struct, frozen=True):
-    """The two folders that a command may write."""
+    """Holds the two folders that a command may write."""
 
     tree: Path
     home: Path
 
 
 INSIDE = Place(Path("/workspace"), Path("/home/agent"))
-"""The same for every run, so that a path which `setup` recorded holds in each copy of the tree."""
+"""Every run sees these paths, so that a path which `setup` recorded holds in each copy of the tree."""
 
 
 class Container(Struct, frozen=True):
     image: str
-    """Its digest, since a name can move while a matrix runs."""
+    """The image is given by its digest, since a name can move while a matrix runs."""
     cpus: float | None = None
     memory: str | None = None
 
@@ -43,12 +43,12 @@ class Job(Struct, frozen=True):
     argv: Sequence[str]
     place: Place
     env: dict[str, str] = {}
-    """Added to PATH, HOME and the locale. Nothing else of ours passes."""
+    """These variables are added to PATH, HOME and the locale. Nothing else of ours passes."""
     reads: Sequence[Path] = ()
-    """Further paths to show, at the same place as outside."""
+    """The sandbox also shows these paths, at the same place as outside."""
     writes: Sequence[Path] = ()
     trusted: bool = False
-    """The user's own `setup`, before any agent has run: it keeps the user's files and variables."""
+    """A trusted job keeps the user's files and variables. It is their `setup`, before any agent has run."""
     container: Container | None = None
 
 
@@ -56,24 +56,24 @@ class Sandbox(Protocol):
     takes_image: bool
 
     def problem(self) -> str | None:
-        """Why it cannot work on this machine."""
+        """Say why this sandbox cannot work on this machine, if so."""
 
     def inside(self, place: Place) -> Place:
-        """Where a command finds these folders."""
+        """Return where a command finds these folders."""
 
     def identify(self, image: str) -> str | None:
-        """The digest of an image that is here."""
+        """Return the digest of an image, if it is here."""
 
     def has_program(self, name: str, image: str | None = None) -> bool: ...
 
     def wrap(self, job: Job) -> Command: ...
 
     def leftovers(self, home: Path) -> Sequence[str]:
-        """A command that ends whatever the jobs with this home left that is no descendant of ours."""
+        """Return a command that ends what the jobs with this home left running outside our descendants."""
 
 
 class OnTheHost:
-    """For a sandbox that runs this machine's own programs."""
+    """This is the base of the sandboxes that run this machine's own programs."""
 
     takes_image = False
 
@@ -92,12 +92,12 @@ def outermost(paths: Sequence[Path]) -> list[Path]:
 
 
 def user_environment() -> dict[str, str]:
-    """Ours, less what would point git at another repository, as it does when a git hook started us."""
+    """Return our variables, less those that would point git at another repository, as a git hook's do."""
     return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
 
 
 def host_environment(job: Job, home: Path) -> dict[str, str]:
-    """The variables of a job that runs this machine's own programs."""
+    """Return the variables of a job that runs this machine's own programs."""
     if job.trusted:
         return user_environment() | job.env
     env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(home), "LANG": "C.UTF-8"}

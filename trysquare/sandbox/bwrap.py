@@ -1,4 +1,4 @@
-"""bubblewrap: a private file system and process tree, and the machine's own network."""
+"""Runs a job in bubblewrap, with a private file system and process tree, and the machine's own network."""
 
 import os
 import shutil
@@ -47,7 +47,7 @@ class Bubblewrap(OnTheHost):
 
     @cached_property
     def _mounts(self) -> dict[Path, bool]:
-        """Whether each path is shown or hidden, outer ones first, without those that change nothing."""
+        """Return whether each path is shown or hidden, outer ones first, less those that change nothing."""
         resolver = Path("/etc/resolv.conf").resolve()
         # A project's own `bin` on PATH makes no toolchain of the sources beside it.
         projects = {path for path in self._hidden - {Path.home()} if os.path.exists(path / ".git")}  # noqa: PTH110
@@ -78,7 +78,7 @@ class Bubblewrap(OnTheHost):
 
     @cached_property
     def _open(self) -> list[str]:
-        """The whole machine, folder by folder, which leaves room to mount the tree at its fixed place."""
+        """Return the command that shows the machine folder by folder, leaving room to mount the tree."""
         argv = [str(self._program), *_NAMESPACES, "--proc", "/proc"]
         for path in sorted(set(Path("/").iterdir()) - {Path("/proc"), INSIDE.tree}):
             if path.is_symlink():

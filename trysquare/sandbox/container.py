@@ -1,4 +1,4 @@
-"""podman and Docker: the image's programs, the run's two folders, and the machine's own network."""
+"""Runs a job in podman or Docker, with the image's programs, the run's two folders and the host's network."""
 
 import os
 import re
@@ -61,7 +61,7 @@ class Docker:
         return None if answer.returncode else f"sha256:{answer.stdout.strip().removeprefix('sha256:')}"
 
     def has_program(self, name: str, image: str | None = None) -> bool:
-        """With no image to look in, nothing is known to be missing."""
+        """Say whether the image has this program. With no image, nothing is known to be missing."""
         return not image or not self._ask(*self._run, image, "-c", 'command -v "$0"', name).returncode
 
     def wrap(self, job: Job) -> Command:
@@ -137,7 +137,7 @@ def _owner(home: Path) -> str:
 
 
 def _mount(source: Path, target: Path) -> str:
-    """The engines read this as CSV, so quotes let a path hold a comma."""
+    """Return the option for a mount. The engines read it as CSV, so quotes let a path hold a comma."""
     fields = (f"source={source}", f"target={target}")
     return "--mount=type=bind," + ",".join('"' + field.replace('"', '""') + '"' for field in fields)
 

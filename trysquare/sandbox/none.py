@@ -1,4 +1,4 @@
-"""No sandbox: a fresh home and only the named variables, but every file of the user is in reach."""
+"""Runs a job with a fresh home and only the named variables, but with every file of the user in reach."""
 
 from trysquare.processes.runner import Command
 from trysquare.sandbox.base import Job, OnTheHost, Place, host_environment

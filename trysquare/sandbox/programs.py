@@ -1,4 +1,4 @@
-"""Turning a scenario's command back into something to execute."""
+"""Turns a scenario's command back into something to execute."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from trysquare.spec.model import Contents, Program
 
 
 def locate(program: Program, contents: Contents, spare: Path) -> tuple[list[str], list[Path]]:
-    """Its argv, and the paths that a sandbox must show.
+    """Return the program's argv, and the paths that a sandbox must show.
 
     The user's file runs where it lies, unless it has changed or gone since it was hashed:
     then a copy of the hashed content, written in `spare`, runs instead.

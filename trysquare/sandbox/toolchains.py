@@ -1,4 +1,4 @@
-"""The folders that the programs on PATH need in order to run."""
+"""Finds the folders that the programs on PATH need in order to run."""
 
 import os
 import sys
@@ -21,7 +21,7 @@ _PREFIX_MARKS = ("lib", "libexec", "shims", "VERSION")
 
 
 def toolchains() -> set[Path]:
-    """Outside the system's own folders."""
+    """Return what the programs on PATH need outside the system's own folders."""
     on_path = [Path(entry) for entry in os.get_exec_path() if entry.startswith("/")]
     found = {rustup_home()}
     for folder in on_path:
@@ -35,7 +35,7 @@ def toolchains() -> set[Path]:
 
 
 def needs(programs: Iterable[Path]) -> set[Path]:
-    """Each program, and the installation around every link on the way to it."""
+    """Return each program, and the installation around every link on the way to it."""
     found = set()
     for program in programs:
         for step in _links(program):

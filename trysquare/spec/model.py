@@ -21,7 +21,7 @@ def digest(value: object) -> Digest:
 
 
 class Contents(Struct, eq=False):
-    """The bytes behind each digest, as they were when the experiment was loaded."""
+    """Holds the bytes behind each digest, as they were when the experiment was loaded."""
 
     data: dict[Digest, bytes] = {}
     origins: dict[Digest, Path] = {}
@@ -151,19 +151,19 @@ class Validator(Struct, frozen=True):
     mode: str
     metrics: tuple[str, ...]
     fingerprint: Digest
-    """Changes with anything of the validator's own that could change its answer."""
+    """The fingerprint changes with anything of the validator's own that could change its answer."""
     command: Words = ()
     files: tuple[Path, ...] = ()
-    """A script and what it may read."""
+    """These are its script and what that may read."""
     folder: Path = Path()
-    """Where its command runs."""
+    """Its command runs in this folder."""
     runs_code: bool = False
-    """Whether it needs a sandbox and the run's tree. Any other reads only the run's record."""
+    """A validator that runs code needs a sandbox and the run's tree. Any other reads only its record."""
     settings: object = None
-    """Whatever else its mode keeps from the scenario."""
+    """This holds whatever else its mode keeps from the scenario."""
     judge: Judge | None = None
     problem: str | None = None
-    """Why its script cannot run. Refused where it would be needed, since published measures need none."""
+    """This says why its script cannot run. It is refused only where needed: published measures need none."""
 
 
 class Verdict(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""The `[verdict]` table, checked against the metrics that the validators declare."""
+"""Checks the `[verdict]` table against the metrics that the validators declare."""
 
 from trysquare.errors import suggestion
 from trysquare.spec.config import DefaultsTable

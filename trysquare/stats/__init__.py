@@ -1,1 +1,1 @@
-"""The statistics: runs go in, and gaps and claims come out. `claims` states the rule of the verdict."""
+"""Turns runs into gaps and claims. `claims` states the rule of the verdict."""

@@ -1,4 +1,4 @@
-"""What is known before the runs: the design, and how the criterion behaves. This loads no numpy."""
+"""Describes the design and how the criterion behaves, as known before the runs. This loads no numpy."""
 
 import math
 from collections import defaultdict
@@ -16,7 +16,7 @@ USUAL_LIKENESS = 0.5
 class Design(NamedTuple):
     repetitions: int
     tasks: int = 0
-    """How many tasks a suite has. It is 0 for a single task, whose unit is the run."""
+    """A suite has this many tasks. It is 0 for a single task, whose unit is the run."""
     looks: tuple[int, ...] = ()
     cells: int = 2
 
@@ -27,7 +27,7 @@ class Design(NamedTuple):
 
     @property
     def stages(self) -> list[Look]:
-        """The looks at which a claim can be made. A fixed design has one, at its end."""
+        """Return the looks at which a claim can be made. A fixed design has one, at its end."""
         return [
             Standard(self.cells, self.looks, look).boundary()._replace(repetitions=look)
             for look in self.looks or (self.repetitions,)
@@ -36,15 +36,15 @@ class Design(NamedTuple):
 
 class Baseline(NamedTuple):
     rate: float | None = None
-    """The reference's true rate, or None for a number."""
+    """This is the reference's true rate, or None for a number."""
     spread: float = 1.0
-    """For a number, the standard deviation between runs of one task."""
+    """For a number, this is the standard deviation between runs of one task."""
     likeness: float = USUAL_LIKENESS
-    """For a rate in a suite, the correlation between two runs of one task."""
+    """For a rate in a suite, this is the correlation between two runs of one task."""
     share: float = 1.0
-    """The share of the valid runs that pass the validity filter and are judged."""
+    """This share of the valid runs pass the validity filter and are judged."""
     runs: int = 0
-    """How many runs this was estimated from."""
+    """The baseline was estimated from this many runs."""
 
     def count(self, repetitions: int) -> int:
         return max(1, round(repetitions * self.share))

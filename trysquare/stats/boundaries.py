@@ -1,4 +1,4 @@
-"""The levels of claims and of planned looks. The plan prints them at once, so this loads no numpy."""
+"""Computes the levels of claims and planned looks. The plan prints them at once, so this loads no numpy."""
 
 import math
 from bisect import bisect_left
@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 LEVEL = 0.05
 CEILING = 0.06
-"""How often noise may get a star in the table of typical runs. A mid-p alone would allow 9.5%."""
+"""Noise may get a star this often in the table of typical runs. A mid-p alone would allow 9.5%."""
 FEWEST_RUNS = 4
 FEWEST_TASKS = 6
 """Five tasks all agree by chance 2 times in 32, which is above the level."""
 EARLY_STAR, EARLY_CLAIM = 0.005, 0.002
-"""The most that an early look takes for a star and for a claim. Both let 5/5 against 0/5 through."""
+"""An early look takes at most these levels for a star and a claim. Both let 5/5 against 0/5 through."""
 LEAST_HOPE = 0.13
 """A cell is given up when its chance of a claim at the last look is below this.
 
@@ -22,7 +22,7 @@ It was tuned on benchmarks/looks.py: less saves too few runs, and more loses too
 """
 
 Places = list[tuple[float, float]]
-"""Where the score may be, with the chance of each place."""
+"""Each pair is a place where the score may be, and the chance of that place."""
 
 _NORMAL = NormalDist()
 _OVERALL_LEVELS: tuple[float, ...] = (1e-6, 1e-5, 1e-4, 1e-3, 0.003, 0.01, 0.02, 0.035, CEILING, 0.08)
@@ -39,13 +39,13 @@ class Look(NamedTuple):
 
 
 class Standard(NamedTuple):
-    """How strong the evidence for a claim must be, given how much the finding looks at."""
+    """A standard says how strong the evidence for a claim must be, given how much the finding looks at."""
 
     cells: int = 2
-    """How many cells there are, the reference included."""
+    """There are this many cells, the reference included."""
     looks: tuple[int, ...] = ()
     look: int = 0
-    """With planned looks, the one that is being taken."""
+    """With planned looks, this is the one that is being taken."""
 
     def boundary(self, share: float = 1) -> Look:
         """Split a family's 5% evenly among the cells, and spread this share of it over the looks."""

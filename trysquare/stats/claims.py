@@ -1,4 +1,4 @@
-"""The rule of the verdict, which the finding, the gate and the planned looks all apply.
+"""States the rule of the verdict, which the finding, the gate and the planned looks all apply.
 
 A claim is about a mean. It is made when the gap's interval, at the level of its `Standard`, excludes
 zero on the runs that are kept and with the others counted against their cell, and the sides are comparable.
@@ -18,7 +18,7 @@ from trysquare.stats.rule import Evidence
 from trysquare.stats.sample import MAIN_COSTS, Measure, Sample
 
 MAIN_SHARE = 0.7
-"""The main cost's share of the error that is allowed on spend. Six tasks that agree just reach it."""
+"""The main cost gets this share of the error that is allowed on spend. Six tasks that agree just reach it."""
 FEWEST_NUMBERS = 6
 """Fewer runs say too little of how a number varies for a margin to rest on them."""
 

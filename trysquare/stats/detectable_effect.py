@@ -1,4 +1,4 @@
-"""The smallest gap that a design is likely to find, by formulas that follow `power` without numpy."""
+"""Estimates the smallest gap that a design is likely to find, following `power` without numpy."""
 
 import math
 from itertools import count

@@ -1,4 +1,4 @@
-"""The runs of a matrix as a pandas table."""
+"""Turns the runs of a matrix into a pandas table."""
 
 import math
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""The gaps that are judged one by one: for the typical run, for each task, and for each axis value."""
+"""Computes the gaps that are judged one by one: for the typical run, each task, and each axis value."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,12 +14,12 @@ from trysquare.stats.rule import Evidence, compare_pairs, holm
 from trysquare.stats.sample import KEPT, Measure, Population, Sample
 
 Contrast = Sequence[tuple[str, str]]
-"""Pairs of cells, the reference first, whose gaps are averaged."""
+"""A contrast lists pairs of cells, the reference first, whose gaps are averaged."""
 
 
 class Gap(Struct, frozen=True, omit_defaults=True):
     cell: str
-    """The cell, or for a factor the axis value."""
+    """This names the cell, or for a factor the axis value."""
     measure: str
     gap: float
     low: float
@@ -32,15 +32,15 @@ class Gap(Struct, frozen=True, omit_defaults=True):
     lead: bool = False
     """The gap in the mean stands out when taken alone, but is not claimed."""
     tasks: int | None = None
-    """In a suite, how many tasks both sides have a value on."""
+    """In a suite, both sides have a value on this many tasks."""
     task: str | None = None
     axis: str | None = None
     repetitions: int | None = None
-    """With planned looks, the one at which the two sides are compared."""
+    """With planned looks, the two sides are compared at this one."""
 
     @property
     def null(self) -> float:
-        """What the gap is when nothing differs."""
+        """Return what the gap is when nothing differs."""
         return 1.0 if self.kind == "ratio" else 0.0
 
     @property

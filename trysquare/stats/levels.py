@@ -1,4 +1,4 @@
-"""Where each cell stands by itself: its scores, its typical costs and what was paid for it."""
+"""Computes where each cell stands by itself: its scores, its typical costs and what was paid for it."""
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ class CellScore(Struct, frozen=True, omit_defaults=True):
     metric: str
     n: int
     value: float
-    """The rate as a fraction, or the median of a number."""
+    """This is the rate as a fraction, or the median of a number."""
     mean: float
     passed: int | None = None
     task: str | None = None
@@ -32,14 +32,14 @@ class Cost(Struct, frozen=True):
 
 
 class CellSpend(Struct, frozen=True):
-    """What a cell took of one cost, failed attempts and the runs that were left out included."""
+    """Holds what a cell took of one cost, failed attempts and the runs that were left out included."""
 
     cell: str
     measure: str
     runs: int
     total: float
     unreported: int
-    """How many runs and attempts lack this figure. If any do, the total is too low and nothing is derived."""
+    """This many runs and attempts lack the figure. If any do, the total is too low and nothing is derived."""
     mean: float | None
     per_solved: float | None
 

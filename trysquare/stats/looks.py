@@ -1,4 +1,4 @@
-"""Planned looks: whether a cell stops, and on which runs each cell is then compared."""
+"""Decides whether a cell stops at a planned look, and on which runs each cell is then compared."""
 
 from collections.abc import Sequence
 from typing import Literal

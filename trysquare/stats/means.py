@@ -1,4 +1,4 @@
-"""The gap between two means: its test, and the one interval that agrees with that test."""
+"""Tests the gap between two means, and gives the one interval that agrees with that test."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from trysquare.stats.rule import Evidence, without_noise
 
 
 class Sides(NamedTuple):
-    """The values of the reference and of a cell, and how to compare them."""
+    """Holds the values of the reference and of a cell, and says how to compare them."""
 
     reference: Values
     cell: Values

@@ -1,4 +1,4 @@
-"""Two-sided permutation tests: of ranks, rates and means between two samples, and of signs over tasks."""
+"""Runs two-sided permutation tests: of two samples' ranks, rates and means, and of signs over tasks."""
 
 import math
 from collections.abc import Sequence
@@ -12,14 +12,14 @@ from trysquare.stats.boundaries import LEVEL
 from trysquare.stats.resample import Values
 
 Pair = tuple[Values, Values]
-"""The reference's values and the cell's."""
+"""A pair holds the reference's values and then the cell's."""
 
 _EXACT_RANKS = 40 * 80  # The smaller side times the total, up to which every relabelling is counted.
 SMALL_TABLE = 400  # The runs in all, up to which every table of two scores is counted.
 
 
 class Tail(NamedTuple):
-    """The chance, when nothing differs, of a result beyond the observed one and of one just as far out."""
+    """Holds the chances, when nothing differs, of a result beyond the observed one and of one as far out."""
 
     beyond: float
     at: float

@@ -1,4 +1,4 @@
-"""The chance that a design leads to a claim on the criterion, under the product's own rule."""
+"""Computes the chance that a design leads to a claim on the criterion, under the product's own rule."""
 
 from functools import cache
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _POOL = 1 << 16
 class Power(NamedTuple):
     chance: float
     repetitions: float
-    """How many repetitions a cell takes, on average."""
+    """A cell takes this many repetitions, on average."""
 
 
 def power(design: Design, baseline: Baseline, effect: float) -> Power:

@@ -1,4 +1,4 @@
-"""What the rule of claims does with every pair of scores, for sides of one size."""
+"""Works out what the rule of claims does with every pair of scores, for sides of one size."""
 
 import math
 from collections.abc import Callable

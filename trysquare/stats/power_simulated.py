@@ -1,4 +1,4 @@
-"""The tests of `means` on thousands of simulated experiments at once, one to a row.
+"""Runs the tests of `means` on thousands of simulated experiments at once, one to a row.
 
 Calling `means` on each would take minutes. The project's tests hold the two to the same answers.
 """

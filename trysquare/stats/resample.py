@@ -1,4 +1,4 @@
-"""The resampled interval: the numbers that a plain loop over `random.Random(seed)` would give."""
+"""Resamples runs, and gets the numbers that a plain loop over `random.Random(seed)` would give."""
 
 import random
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""When a gap for the typical run gets a star. Each is judged alone, so a star is not yet a claim."""
+"""Decides when a gap for the typical run gets a star. Each is judged alone, so a star is not yet a claim."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class Evidence(NamedTuple):
     low: float
     high: float
     p: float
-    """The p of this gap alone, before any correction for the number of gaps."""
+    """This is the p of the gap alone, before any correction for the number of gaps."""
     established: bool
 
 

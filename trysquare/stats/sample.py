@@ -1,4 +1,4 @@
-"""Which runs count, and what can be measured on them."""
+"""Says which runs count, and what can be measured on them."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ class Measure(NamedTuple):
     name: str
     kind: Literal["rate", "median"]
     whole: bool = False
-    """True for a cost that is only ever counted in whole units."""
+    """This is true for a cost that is only ever counted in whole units."""
 
     @property
     def statistic(self) -> Statistic:
@@ -32,7 +32,7 @@ class Measure(NamedTuple):
 
 
 class Population:
-    """Some runs, read one cell and one measure at a time."""
+    """A population holds some runs, which are read one cell and one measure at a time."""
 
     def __init__(self, runs: pd.DataFrame) -> None:
         self.runs = runs
@@ -68,7 +68,7 @@ class Population:
 
 
 class Sample:
-    """A matrix's valid runs, before and after the validity filter."""
+    """A sample holds a matrix's valid runs, before and after the validity filter."""
 
     def __init__(
         self,
@@ -98,7 +98,7 @@ class Sample:
         self.is_kept, self.task_numbers = kept, pd.factorize(runs["task"], use_na_sentinel=False)[0]
 
         self.metrics: dict[str, Measure] = {}
-        """The metrics that are all booleans or all numbers, by name. The others are not compared."""
+        """These metrics, by name, are all booleans or all numbers. The others are not compared."""
         for metric in metric_names(valid, metrics):
             name = column(metric)
             if name in runs and runs[name].dtype != object:
@@ -117,7 +117,7 @@ class Sample:
 
     @property
     def spend(self) -> Measure | None:
-        """The first of the main costs that every cell reported."""
+        """Return the first of the main costs that every cell reported."""
         by_name = {measure.name: measure for measure in self.costs}
         found = [by_name[name] for name in MAIN_COSTS if name in by_name]
         cells = [cell for cell in self.cells if self.kept.size(cell)]
@@ -125,12 +125,12 @@ class Sample:
 
     @cached_property
     def shares(self) -> Population:
-        """Whether `validity` keeps each valid run, as the measure KEPT."""
+        """Return whether `validity` keeps each valid run, as the measure KEPT."""
         return Population(self.valid.runs[["cell", "task"]].assign(kept=self.is_kept))
 
     @cached_property
     def wasted(self) -> pd.DataFrame:
-        """The failed attempts that used anything, as a table of runs. They add no time to their run."""
+        """Return the failed attempts that used anything, as a table. They add no time to their run."""
         used = [a for a in self.failed if a.usage and (a.usage.tokens or a.usage.cost)]
         return frame([Row(id=a.run.id, cell=a.run.cell, usage=a.usage, duration=0) for a in used])
 

@@ -1,1 +1,1 @@
-"""Making suites of tasks, and checking them before anything is spent."""
+"""Makes suites of tasks, and checks them before anything is spent."""

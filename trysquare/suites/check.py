@@ -1,4 +1,4 @@
-"""`tasks check`: try every task of a scenario, with no agent."""
+"""Tries every task of a scenario with no agent, for `tasks check`."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Trying tasks for free, several at once, in a scratch folder that is removed afterwards."""
+"""Tries tasks for free, several at once, in a scratch folder that is removed afterwards."""
 
 import fcntl
 from collections import deque
@@ -36,7 +36,7 @@ def tasks_host(machine: Machine, limits: Limits, folder: Path, *, own_clones: bo
 
 
 class CheckPool:
-    """Use it as a context manager, which closes the executor. One at a time works on an experiment."""
+    """Runs checks within a `with` block, then closes the executor. An experiment has one pool at a time."""
 
     def __init__(self, executor: Executor, concurrency: int) -> None:
         self.executor = executor

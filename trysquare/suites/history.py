@@ -1,4 +1,4 @@
-"""A repository's commits, each parted into its tests and the rest."""
+"""Lists a repository's commits, and parts each into its tests and the rest."""
 
 import os
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _DIFF = ("diff-tree", "-r", "--no-renames")
 
 
 class Dropped(Exception):
-    """Why a commit makes no task, worded to follow a count."""
+    """Says why a commit makes no task, in words that can follow a count."""
 
 
 class Commit(Struct, frozen=True):
@@ -37,7 +37,7 @@ class CommitParts(Struct, frozen=True):
     tests: dict[str, File]
     solution: bytes
     code: str
-    """The solution without its documentation, which may rightly repeat the message."""
+    """This is the solution without its documentation, which may rightly repeat the message."""
 
 
 def commits(clone: Path, tip: str, since: str | None) -> list[Commit]:

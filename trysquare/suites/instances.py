@@ -1,4 +1,4 @@
-"""Reading SWE-pool instances."""
+"""Reads SWE-bench instances."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""`tasks mine`: turn the commits whose tests need their change into tasks."""
+"""Turns the commits whose tests need their change into tasks, for `tasks mine`."""
 
 import threading
 from collections import Counter, defaultdict
@@ -39,7 +39,7 @@ class MiningOptions(Struct, frozen=True, kw_only=True):
     tip: str
     since: str | None
     test_globs: tuple[str, ...]
-    """It is empty for the usual ones."""
+    """These globs match the test files. With none, the usual ones apply."""
     most_lines: int
     limit: int
     repeats: int
@@ -47,7 +47,7 @@ class MiningOptions(Struct, frozen=True, kw_only=True):
 
 
 class TriedCommits:
-    """What became of each commit that was tried, so that none is tried twice in the same way."""
+    """Remembers what became of each commit that was tried, so that none is tried twice in the same way."""
 
     def __init__(self, path: Path, settings: str) -> None:
         self._path = path

@@ -1,4 +1,4 @@
-"""Which repository to mine, and which of its commits. It is only ever read."""
+"""Finds the repository to mine, and the range of its commits. It is only ever read."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""From a commit's message to a first draft of the request, which must not give the answer away."""
+"""Drafts a request from a commit's message, without giving the answer away."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""`tasks import`: turn SWE-pool instances into tasks."""
+"""Turns SWE-bench instances into tasks, for `tasks import`."""
 
 import json
 from collections.abc import Collection, Sequence

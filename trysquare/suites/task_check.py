@@ -1,4 +1,4 @@
-"""Whether a task can tell work from no work: its tests must fail untouched and pass with the solution."""
+"""Checks that a task tells work from no work: its tests must fail untouched and pass with the solution."""
 
 import hashlib
 from collections.abc import Sequence
@@ -47,7 +47,7 @@ def patch_changes(patch: Path, folder: Path) -> list[Change]:
 
 
 class TaskCheck:
-    """It scores with the code that scores runs, and raises BadAnswer when the tests cannot be started."""
+    """Tries one task with the code that scores runs, and raises BadAnswer if its tests cannot start."""
 
     def __init__(
         self, pool: CheckPool, task: Task, inputs: Inputs, contents: Contents, commit: str | None

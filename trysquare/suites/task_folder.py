@@ -1,4 +1,4 @@
-"""The folder that mined and imported tasks are written to. What is there already is the user's."""
+"""Writes mined and imported tasks to a folder. What is there already is the user's."""
 
 import re
 import shlex
@@ -21,7 +21,7 @@ from trysquare.workspace.files import File, remove
 
 
 class TaskDraft(Struct, frozen=True, kw_only=True):
-    """A task that is in no file yet."""
+    """A draft is a task that is in no file yet."""
 
     id: str
     repo: str
@@ -31,7 +31,7 @@ class TaskDraft(Struct, frozen=True, kw_only=True):
     command: Words
     solution: bytes
     keys: dict[str, Any] = {}
-    """Further keys of its entry."""
+    """Its entry gets these further keys."""
     protected: tuple[str, ...] | None = None
 
     def write(self, base: Path, folder: str) -> dict[str, Any]:
@@ -56,7 +56,7 @@ class TaskDraft(Struct, frozen=True, kw_only=True):
 
 
 class TaskFolder:
-    """`tasks.toml` and `tasks/<id>/`, with the scenario and the config that apply to them."""
+    """Holds `tasks.toml` and `tasks/<id>/`, with the scenario and the config that apply to them."""
 
     def __init__(self, folder: Path, config: Path | None) -> None:
         self.folder = folder.resolve()

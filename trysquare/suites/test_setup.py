@@ -1,4 +1,4 @@
-"""How a project is set up and tested, which neither a commit nor an instance says."""
+"""Says how a project is set up and tested, which neither a commit nor an instance tells."""
 
 import os
 import shlex
@@ -17,7 +17,7 @@ TESTS = "{tests}"
 
 
 class TestSetup:
-    """It comes from the command line, or else from the `[task]` of the scenario that the tasks will join."""
+    """Holds the commands from the command line, or else from the `[task]` of the scenario."""
 
     def __init__(
         self, tasks_folder: TaskFolder, command: str, setup: str | None, prepare: Sequence[str]
@@ -25,7 +25,7 @@ class TestSetup:
         typed = Reader(Path("trysquare tasks"), Contents())
         self.command = typed.words(command, "--test-command")
         self.keys: dict[str, Any] = {}
-        """They go in each entry. The scenario's own keys are not copied, so that they stay in one place."""
+        """These keys go in each entry. The scenario's own are not copied, so that they stay in one place."""
         if setup:
             first, *arguments = typed.words(setup, "--setup")
             if script := typed.script(first, "--setup"):

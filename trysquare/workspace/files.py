@@ -1,4 +1,4 @@
-"""File operations on trees that an agent has worked in. None of them follows a link that it left."""
+"""Handles the files of trees that an agent has worked in, and never follows a link that it left."""
 
 import errno
 import io

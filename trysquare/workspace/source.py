@@ -1,4 +1,4 @@
-"""The pinned clone of a repository, shared by every experiment that uses the workdir."""
+"""Keeps the pinned clone of a repository, which every experiment that uses the workdir shares."""
 
 import fcntl
 import os

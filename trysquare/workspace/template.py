@@ -1,4 +1,4 @@
-"""The prepared tree that every run of a task starts from."""
+"""Builds the prepared tree that every run of a task starts from."""
 
 import itertools
 import os

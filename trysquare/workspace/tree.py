@@ -1,4 +1,4 @@
-"""A private copy of a template.
+"""Makes private copies of a template.
 
 A copy costs as much as the repository is large, so each is used again: whatever was touched is put back
 from the template. An overlay mount would be cheaper still, but renaming a folder fails on one.
@@ -20,7 +20,7 @@ from trysquare.workspace.template import Template
 
 
 class Tree:
-    """A copy in a folder of its own, beside a marker file.
+    """A tree is a copy of a template, in a folder of its own beside a marker file.
 
     An agent has no reason to leave its tree, while a cleaner of temporary files takes the marker too.
     That is how files that a cleaner removed are told from files that the agent deleted.

@@ -1,4 +1,4 @@
-"""A tree together with all that it takes to run a command in it."""
+"""Joins a tree with all that it takes to run a command in it."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,17 +12,17 @@ from trysquare.spec.model import Limits
 
 
 class Workspace(Struct, frozen=True):
-    """Every command that it runs gets its sandbox, its image and its build variables."""
+    """A workspace runs commands in a tree, each with its sandbox, its image and its build variables."""
 
     path: Path
     folder: Path
-    """A private folder outside the tree, for the commands' home and logs."""
+    """This private folder outside the tree holds the commands' home and logs."""
     sandbox: Sandbox
     processes: Processes
     limits: Limits
     container: Container | None = None
     variables: Callable[[Path], dict[str, str]] = lambda seen: {}
-    """Gives the build variables, from the path at which a command sees the tree."""
+    """This gives the build variables, from the path at which a command sees the tree."""
 
     @property
     def place(self) -> Place:
@@ -30,7 +30,7 @@ class Workspace(Struct, frozen=True):
 
     @property
     def logs(self) -> Path:
-        """The folder that holds the `stdout` and `stderr` of the last command."""
+        """Return the folder that holds the `stdout` and `stderr` of the last command."""
         return self.folder / "logs"
 
     def command(self, argv: Sequence[str], env: dict[str, str] | None = None, **access: Any) -> Command:
