@@ -32,7 +32,7 @@ def read_instances(path: Path) -> list[Instance]:
     for number, record in enumerate(_records(path), 1):
         where = f"{path}: instance {number}"
         if not isinstance(record, dict):
-            raise Refusal(f"{where} is not an object. Give SWE-pool instances, as JSON Lines or an array.")
+            raise Refusal(f"{where} is not an object. Give SWE-bench instances, as JSON Lines or an array.")
         for key in ("FAIL_TO_PASS", "PASS_TO_PASS"):
             if isinstance(record.get(key), str):
                 try:
@@ -46,7 +46,7 @@ def read_instances(path: Path) -> list[Instance]:
         if instances.setdefault(instance.instance_id, instance) is not instance:
             raise Refusal(f"{where} repeats the instance_id {instance.instance_id!r}. Keep one.")
     if not instances:
-        raise Refusal(f"{path} holds no instance. Give SWE-pool instances, as JSON Lines or an array.")
+        raise Refusal(f"{path} holds no instance. Give SWE-bench instances, as JSON Lines or an array.")
     return list(instances.values())
 
 
