@@ -33,11 +33,8 @@ def check_cell(inputs: Inputs, contents: Contents, levels: Collection[str]) -> N
         "server": Counter(server.name for server in bricks.servers(inputs, contents)),
     }
     for kind, names in named.items():
-        for name, count in names.items():
-            if count > 1:
-                raise Refusal(
-                    f"Two bricks hold a {kind} named {name!r}, and one would be ignored. Rename it."
-                )
+        if twice := next((name for name in names if names[name] > 1), None):
+            raise Refusal(f"Two bricks hold a {kind} named {twice!r}, and one would be ignored. Rename it.")
 
 
 def check_slash_command(inputs: Inputs, contents: Contents, allowed: Collection[str] = ()) -> None:

@@ -73,9 +73,8 @@ class Claude:
         if request.answer:
             # What a judge reads was written by an agent, and may mention any file.
             home.env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
-            return home.invocation(
-                [*argv, "--json-schema", json.dumps(judge_answer.schema(request.answer)), "--tools="]
-            )
+            schema = json.dumps(judge_answer.schema(request.answer))
+            return home.invocation([*argv, "--json-schema", schema, "--tools="])
         for mention in _mentions(inputs, request.contents):
             if os.path.exists(request.place.tree / mention):  # noqa: PTH110 - Path.exists raises on a long word
                 raise _inlined(mention)
@@ -120,9 +119,8 @@ def _tool_options(home: AgentHome) -> list[str]:
         own = json.loads(declared.replace("${CLAUDE_PLUGIN_ROOT}", json.dumps(inside)[1:-1]))
         servers |= own.get("mcpServers", own)
     given = bricks.place_servers(home)
-    given = {
-        name: server | {"type": "http" if "url" in server else "stdio"} for name, server in given.items()
-    }
+    for server in given.values():
+        server["type"] = "http" if "url" in server else "stdio"
     for file, group in ((f"{OURS}/other-mcp.json", servers), (_SERVERS, given)):
         options += ["--mcp-config", home.write(file, {"mcpServers": group})] if group else []
     return [*options, "--allowedTools=" + ",".join([*_TOOLS, *(f"mcp__{name}" for name in servers | given)])]
@@ -170,7 +168,6 @@ class _ClaudeReader(OutputReader):
 
     def __init__(self, output: Output) -> None:
         super().__init__(output)
-        self.calls: dict[str, Event] = {}
         self.replies: dict[str, Usage] = {}
         """Each block of a reply repeats its usage, so this keeps one usage for each message id."""
         self.totals = Usage()
@@ -191,8 +188,7 @@ class _ClaudeReader(OutputReader):
         summed = total(self.replies.values()) or Usage(turns=0)
         best = self.totals if self.totals.tokens >= summed.tokens else summed
         self.spend(msgspec.structs.replace(best, turns=(summed.turns or 0) + self.compactions))
-        self.reading.secrets = _login().take_back(self.output.home)
-        return self.conclude()
+        return self.conclude(_login())
 
     def take(self, event: Json) -> None:
         main = not event.get("parent_tool_use_id")

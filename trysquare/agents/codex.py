@@ -84,11 +84,8 @@ class Codex:
         argv += [f"--config={name}={json.dumps(value, ensure_ascii=False)}" for name, value in fixed.items()]
         if request.answer:
             config["web_search"] = "disabled"
-            argv += [
-                "--sandbox=read-only",
-                "--output-schema",
-                home.write(_SCHEMA, judge_answer.schema(request.answer)),
-            ]
+            schema = home.write(_SCHEMA, judge_answer.schema(request.answer))
+            argv += ["--sandbox=read-only", "--output-schema", schema]
         else:
             config["projects"] = {str(home.tree): {"trust_level": "trusted"}}
             # Isolation is the harness's, and the same for every agent.
@@ -147,8 +144,7 @@ class _CodexReader(OutputReader):
 
     def __init__(self, output: Output) -> None:
         super().__init__(output)
-        self.calls: dict[str, Event] = {}
-        self.requests: set[str] = set()
+        self.seen: set[str] = set()
         self.thread = ""
         self.streamed = Usage()
         self.answered_at = 0.0
@@ -169,16 +165,13 @@ class _CodexReader(OutputReader):
             self.reading.answer = judge_answer.parse(self.reading.transcript.response)
         if failed := re.search("required MCP servers failed.*", tail(self.output.stderr, 4000)):
             self.spoil("setup_failed", failed[0][:300])
-        self.reading.secrets = _login().take_back(self.output.home)
-        return self.conclude()
+        return self.conclude(_login())
 
     def explain_failure(self) -> None:
         """Classify the last error again, with what the session and the log add to the stream's words."""
         reading, message = self.reading, self.failure if self.reading.ending == "provider_error" else ""
         clues, at = f"{self.failure_code} {self.resets if 'usage limit' in message else ''}", None
-        waits = re.findall(
-            r"^(\d\S+Z) .*retry\.delay_ms=(\d+)", tail(self.output.stderr, 20_000), re.MULTILINE
-        )
+        waits = re.findall(r"(?m)^(\d\S+Z) .*retry\.delay_ms=(\d+)", tail(self.output.stderr, 20_000))
         if waits and not reading.final and (epoch(waits[-1][0]) or 0) > self.answered_at:
             clues, at = f"retry-after-ms {waits[-1][1]}", epoch(waits[-1][0])
             message = message or "the request got no answer, and Codex was waiting to send it again"
@@ -237,11 +230,8 @@ class _CodexReader(OutputReader):
 
     def take_request(self, entry: Json) -> None:
         # A subagent's session may begin with a copy of its parent's.
-        if (
-            entry["type"] == "token_usage_record"
-            and (key := json.dumps(entry["payload"])) not in self.requests
-        ):
-            self.requests.add(key)
+        if entry["type"] == "token_usage_record" and (key := json.dumps(entry["payload"])) not in self.seen:
+            self.seen.add(key)
             self.spend(_usage(entry["payload"]["usage"], turns=1))
             self.answered_at = max(self.answered_at, epoch(entry.get("timestamp")) or 0)
 

@@ -75,7 +75,14 @@ class CommandAgent:
         return Invocation(argv, reads=reads)
 
     def read(self, output: Output) -> Reading:
-        reading = _from_report(output.stdout) if output.inputs.usage else _from_text(output.stdout)
+        report, answer = None, None
+        for line in json_lines(output.stdout):
+            report, answer = line if "usage" in line else report, _answer(line) or answer
+        if output.inputs.usage:
+            reading = _from_report(report, answer, output.stdout)
+        else:
+            transcript = Transcript(response=tail(output.stdout, _LONGEST_RESPONSE))
+            reading = Reading("finished", transcript=transcript, answer=answer)
         last = json_object(tail(output.stdout, LONGEST_LINE).rpartition("\n")[2]) or {}
         reading.final = (
             "usage" in last and isinstance(last.get("response"), str) and reading.ending != "crashed"
@@ -91,19 +98,7 @@ class CommandAgent:
         return reading
 
 
-def _from_text(stdout: Path) -> Reading:
-    answer = None
-    for line in json_lines(stdout):
-        answer = _answer(line) or answer
-    return Reading("finished", transcript=Transcript(response=tail(stdout, _LONGEST_RESPONSE)), answer=answer)
-
-
-def _from_report(stdout: Path) -> Reading:
-    last: dict[str, Any] | None = None
-    answer = None
-    for line in json_lines(stdout):
-        last = line if "usage" in line else last
-        answer = _answer(line) or answer
+def _from_report(last: dict[str, Any] | None, answer: dict[str, Any] | None, stdout: Path) -> Reading:
     if last is None:
         return Reading(
             "no_tokens",

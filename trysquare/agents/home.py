@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from trysquare.agents import logins
+from trysquare.agents import judge_answer, logins
 from trysquare.agents.base import Invocation, Request
 from trysquare.agents.variables import CLOUD_FILES, FILE_VARIABLES, NETWORK, PROXIES, provider_variables
 from trysquare.spec.model import Brick
@@ -53,22 +53,22 @@ class AgentHome:
         self._path(name).write_bytes(content)
         return self.inside(name)
 
-    def write_hook(self, name: str, source: str, settings: dict[str, object]) -> str:
+    def write_hook(self, name: str, source: str, settings: Mapping[str, object]) -> str:
         """Write one of this package's scripts, which finds its settings in `SETTINGS`."""
         script = files("trysquare.agents").joinpath(source).read_text()
-        settings = settings | {"notes": self.write(NOTES, b"")}
+        schema = judge_answer.schema(self.request.answer) if self.request.answer else None
+        settings = {**settings, "schema": schema, "notes": self.write(NOTES, b"")}
         return self.write(name, f"const SETTINGS = {json.dumps(settings)};\n{script}")
 
     def write_system_prompt(self) -> str | None:
         system = self.request.inputs.system
         return self.write(f"{OURS}/system.md", self.request.contents[system]) if system else None
 
-    def place(self, brick: Brick, folder: str) -> str:
+    def place(self, brick: Brick, folder: str) -> None:
         for name, content in brick.files.items():
             self.write(f"{folder}/{name}", self.request.contents[content])
         for name in brick.executable:
             self._path(f"{folder}/{name}").chmod(0o755)
-        return self.inside(folder)
 
     def pass_on(self, names: Iterable[str], variables: Mapping[str, str] = os.environ) -> None:
         for name in () if self.request.endpoint else names:

@@ -36,11 +36,10 @@ class Opencode:
     def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
         check_cell(inputs, contents, _LEVELS)
         for brick in bricks.of_kind(inputs, "extension"):
-            entries = {brick.load} if brick.load.endswith((".ts", ".js")) else set()
-            if brick.files and not brick.files.keys() & {
-                *entries,
-                *(f"{brick.load}/{n}" for n in _ENTRY_POINTS),
-            }:
+            entries = {f"{brick.load}/{name}" for name in _ENTRY_POINTS}
+            if brick.load.endswith((".ts", ".js")):
+                entries.add(brick.load)
+            if brick.files and entries.isdisjoint(brick.files):
                 raise Refusal(
                     'cli = "opencode" takes an extension only as a plugin: a .js or .ts file, '
                     f"or a folder with one of {', '.join(_ENTRY_POINTS)}. Point `load` at one."
@@ -56,18 +55,10 @@ class Opencode:
         inputs, home = request.inputs, AgentHome(request)
         level = {} if inputs.thinking == DEFAULT_LEVEL else {"variant": inputs.thinking}
         servers, plugins = bricks.place_servers(home), _place_plugins(home)
-        hook: Json = {
-            **level,
-            "servers": list(servers),
-            "plugins": plugins,
-            "schema": judge_answer.schema(request.answer) if request.answer else None,
-        }
+        hook = {**level, "servers": list(servers), "plugins": plugins}
         config: Json = {
             "provider": _connect(home),
-            "plugin": [
-                home.write_hook(f"{OURS}/hook.js", "opencode_hook.js", hook),
-                *plugins,
-            ],
+            "plugin": [home.write_hook(f"{OURS}/hook.js", "opencode_hook.js", hook), *plugins],
             "mcp": {name: _server(server) for name, server in servers.items()},
             "agent": {"general": {"disable": True}, "explore": {"disable": True}},
             "autoupdate": False,
@@ -90,11 +81,8 @@ class Opencode:
         home.env |= {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "OPENCODE_DISABLE_MODELS_FETCH": "1"}
         # A title saves the request for one, which is billed and reported nowhere.
         argv = ["opencode", "run", "--format", "json", "--auto", "--thinking", "--title", "trysquare"]
-        argv += [
-            "--model",
-            f"{inputs.provider}/{inputs.model}",
-            *(f"--variant={name}" for name in level.values()),
-        ]
+        argv += ["--model", f"{inputs.provider}/{inputs.model}"]
+        argv += [f"--variant={name}" for name in level.values()]
         return home.invocation([*argv, "--print-logs", "--log-level=ERROR"])
 
     def read(self, output: Output) -> Reading:
@@ -207,16 +195,14 @@ class _OpencodeReader(OutputReader):
             self.end("finished")
         elif self.retry:
             wait = f"retry-after-ms {self.retry['next'] - self.retry['at']}" if "next" in self.retry else ""
-            self.fail(
-                self.retry["retry"], f"{self.retry.get('status', '')} {wait}", self.retry.get("at", 0) / 1000
-            )
+            clues = f"{self.retry.get('status', '')} {wait}"
+            self.fail(self.retry["retry"], clues, self.retry.get("at", 0) / 1000)
         elif self.overflowed:
             self.fail("the reply stopped with model_context_window_exceeded")
         if self.usage and self.output.inputs.thinking != DEFAULT_LEVEL:
             self.reading.thinking = self.output.inputs.thinking  # The hook stops a run at any other.
         self.reading.sessions = [notes for notes in self.files(NOTES) if notes.stat().st_size]
-        self.reading.secrets = _login().take_back(self.output.home)
-        return self.conclude()
+        return self.conclude(_login())
 
     def take_note(self, note: Json) -> None:
         if note.get("ending") in ("mismatch", "setup_failed"):
@@ -276,9 +262,8 @@ class _OpencodeReader(OutputReader):
 
     def take_error(self, error: Json, at: float) -> None:
         name, data = error["name"], error.get("data", {})
-        waits = [
-            item for item in data.get("responseHeaders", {}).items() if item[0].startswith("retry-after")
-        ]
+        headers = data.get("responseHeaders", {})
+        waits = [item for item in headers.items() if item[0].startswith("retry-after")]
         if name == "MessageOutputLengthError":
             self.cut_short()
         else:
@@ -288,10 +273,7 @@ class _OpencodeReader(OutputReader):
     def take_call(self, name: str, state: Json) -> None:
         arguments = state.get("input", {})
         writes = [arguments["filePath"]] if name in ("write", "edit") and "filePath" in arguments else []
-        writes += re.findall(
-            r"^\*\*\* (?:\w+ File|Move to): (.+)$", arguments.get("patchText", ""), re.MULTILINE
-        )
+        writes += re.findall(r"(?m)^\*\*\* (?:\w+ File|Move to): (.+)$", arguments.get("patchText", ""))
         failed = state["status"] == "error" or bool(state.get("metadata", {}).get("exit"))
-        self.settle(
-            self.call(name, arguments, writes), state.get("output") or state.get("error", ""), failed=failed
-        )
+        result = state.get("output") or state.get("error", "")
+        self.settle(self.call(name, arguments, writes), result, failed=failed)

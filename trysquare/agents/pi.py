@@ -3,6 +3,7 @@
 import re
 import shutil
 from pathlib import Path
+from typing import Any
 
 from trysquare.agents import bricks, judge_answer, logins
 from trysquare.agents.base import Invocation, Output, Reading, Request
@@ -56,7 +57,6 @@ class Pi:
             "model": inputs.model,
             "thinking": inputs.thinking,
             "servers": list(servers),
-            "schema": judge_answer.schema(request.answer) if request.answer else None,
         }
         home.write_hook(f"{_HOME}/extensions/trysquare.js", "pi_hook.js", hook | _place_subagents(home))
         home.env["PI_OFFLINE"] = "1"
@@ -99,15 +99,11 @@ def _connect(home: AgentHome) -> None:
         home.write(_login().name, home.adopt("auth.json", _with_keys(keys), _VARIABLE))
 
 
-def _with_keys(settings: Json) -> Json:
+def _with_keys(value: Any) -> Any:
     """Return the settings, with each value that begins with ! replaced by what that command prints."""
-
-    def resolved(value: object) -> object:
-        if isinstance(value, dict):
-            return _with_keys(value)
-        return logins.key_from(value[1:]) if isinstance(value, str) and value.startswith("!") else value
-
-    return {key: resolved(value) for key, value in settings.items()}
+    if isinstance(value, dict):
+        return {key: _with_keys(item) for key, item in value.items()}
+    return logins.key_from(value[1:]) if isinstance(value, str) and value.startswith("!") else value
 
 
 def _scripted(name: str, declared: Json, inputs: Inputs, endpoint: str) -> Json:
@@ -139,9 +135,8 @@ def _place_subagents(home: AgentHome) -> Json:
 
 
 def _usage(figures: Json, turns: int = 0) -> Usage:
-    fresh, read, written, output = map(
-        count, map(figures.get, ("input", "cacheRead", "cacheWrite", "output"))
-    )
+    names = ("input", "cacheRead", "cacheWrite", "output")
+    fresh, read, written, output = (count(figures.get(name)) for name in names)
     return Usage(fresh, read, written, output, turns, cost=price(figures.get("cost", {}).get("total")))
 
 
@@ -150,7 +145,6 @@ class _PiReader(OutputReader):
 
     def __init__(self, output: Output) -> None:
         super().__init__(output)
-        self.calls: dict[str, Event] = {}
         self.reply: Json = {"stopReason": ""}
         self.rejection: Json = {"at": 0}
         """This is the hook's note of the last request that the provider turned down."""
@@ -165,11 +159,9 @@ class _PiReader(OutputReader):
         for session in self.reading.sessions:
             self.feed(session, self.take_entry)
         # Two views of nested work: what tools reported, and what the hook saw in other pi processes.
-        self.spend(
-            max(self.by_subagents or Usage(), self.by_tools or Usage(), key=lambda usage: usage.tokens)
-        )
-        self.reading.secrets = _login().take_back(self.output.home)
-        return self.conclude()
+        views = (self.by_subagents or Usage(), self.by_tools or Usage())
+        self.spend(max(views, key=lambda usage: usage.tokens))
+        return self.conclude(_login())
 
     def take_note(self, note: Json) -> None:
         if note.get("ending") in ("mismatch", "setup_failed"):
@@ -222,9 +214,8 @@ class _PiReader(OutputReader):
     def take_failure(self, message: str) -> None:
         sent = self.reply.get("timestamp", 0)
         note = self.rejection if self.rejection["at"] >= sent else {"at": sent}
-        self.fail(
-            message, f"{note.get('rejected', '')} {self.reply.get('rawStopReason', '')}", note["at"] / 1000
-        )
+        clues = f"{note.get('rejected', '')} {self.reply.get('rawStopReason', '')}"
+        self.fail(message, clues, note["at"] / 1000)
 
     def take_message(self, message: Json) -> None:
         if message["role"] == "assistant":
