@@ -148,9 +148,8 @@ class Analysis:
             return gap.direction if not better else "better" if gap.direction == better else "worse"
         if gap.withheld:
             return "not comparable"
-        return (
-            "lead" if gap.lead or self.stars.get((gap.cell, gap.measure)) == gap.direction else "inconclusive"
-        )
+        starred = self.stars.get((gap.cell, gap.measure)) == gap.direction
+        return "lead" if gap.lead or starred else "inconclusive"
 
     @property
     def few_tasks(self) -> bool:

@@ -38,13 +38,10 @@ def _steps(events: list[Event]) -> list[Json]:
             steps.append({"step_id": len(steps) + 1, "source": source, "message": ""})
         step = steps[-1]
         if event.kind == "tool":
-            call = {
-                "tool_call_id": f"call-{number}",
-                "function_name": event.name,
-                "arguments": event.arguments,
-            }
+            call_id = f"call-{number}"
+            call = {"tool_call_id": call_id, "function_name": event.name, "arguments": event.arguments}
             step.setdefault("tool_calls", []).append(call)
-            result = {"source_call_id": call["tool_call_id"], "content": event.text}
+            result = {"source_call_id": call_id, "content": event.text}
             step.setdefault("observation", {"results": []})["results"].append(result)
         else:
             step["reasoning_content" if event.kind == "reasoning" else "message"] = event.text

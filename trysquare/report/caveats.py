@@ -21,21 +21,15 @@ _CAUSES = {
 
 
 def caveats(analysis: Analysis) -> list[str]:
-    return [
-        line
-        for part in (stops.caveats, _no_spread, _populations, _unreported, _stars, _endings, _archive)
-        for line in part(analysis)
-    ]
+    parts = (stops.caveats, _no_spread, _populations, _unreported, _stars, _endings, _archive)
+    return [line for part in parts for line in part(analysis)]
 
 
 def _no_spread(analysis: Analysis) -> Iterator[str]:
     """Point out a criterion that never varies, as when tests cannot start or pass untouched."""
     name = analysis.verdict.criterion
-    rows = [
-        row
-        for row in analysis.measures.rows
-        if row.state == "valid" and isinstance(row.metrics.get(name), bool)
-    ]
+    valid = (row for row in analysis.measures.rows if row.state == "valid")
+    rows = [row for row in valid if isinstance(row.metrics.get(name), bool)]
     if analysis.measures.complete and len(values := {row.metrics[name] for row in rows}) == 1:
         reasons = Counter(
             str(row.reasons[name]).strip().rpartition("\n")[2] for row in rows if name in row.reasons

@@ -92,15 +92,13 @@ def _extent(a: Side, b: Side) -> Iterator[str]:
         declared = len(side.state.runs) if side.state else len(side.rows)
         if lacking := declared - sum(row.state == "valid" for row in side.rows):
             yield f"{name} has {counted(lacking, 'run')} with no score"
-    counts: list[dict[str, float]] = [
-        {"repetitions": len({row.repetition for row in side.rows})} for side in (a, b)
-    ]
+    pairs: dict[str, list[float]] = {"repetitions": [len({row.repetition for row in s.rows}) for s in (a, b)]}
     if a.state and b.state:
-        for count, load in zip(counts, (a.state.load, b.state.load), strict=True):
-            count.update(attempts=load.attempts, stream_limit=load.stream_limit)
-    for name, value in counts[0].items():
-        if value != counts[1][name]:
-            yield f"{name}: {value} in A, {counts[1][name]} in B"
+        pairs["attempts"] = [a.state.load.attempts, b.state.load.attempts]
+        pairs["stream_limit"] = [a.state.load.stream_limit, b.state.load.stream_limit]
+    for name, (first, second) in pairs.items():
+        if first != second:
+            yield f"{name}: {first} in A, {second} in B"
 
 
 def _differences(a: Side, b: Side) -> Iterator[str]:

@@ -52,9 +52,8 @@ def as_junit(experiment: Experiment, measures: Measures, archive: Archive) -> Fi
             ElementTree.SubElement(case, tag, message=message).text = detail
     counters = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for element in (root, *suites.values()):
-        element.attrib.update(
-            {name: str(len(element.findall(f".//{tag}"))) for name, tag in counters.items()}
-        )
+        for name, tag in counters.items():
+            element.set(name, str(len(element.findall(f".//{tag}"))))
     ElementTree.indent(root)
     yield "junit.xml", printable(ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n").encode()
 
@@ -63,9 +62,8 @@ def as_atif(experiment: Experiment, measures: Measures, archive: Archive) -> Fil
     for row, entry, cell in _paid(measures, archive):
         inputs = entry.configuration.inputs
         archive.recall_inputs(inputs, experiment.contents)
-        record = trajectory(
-            row, entry.configuration, entry.transcript(), experiment.contents.text(inputs.prompt)
-        )
+        prompt = experiment.contents.text(inputs.prompt)
+        record = trajectory(row, entry.configuration, entry.transcript(), prompt)
         yield f"atif/{cell}_{row.id}.json", msgspec.json.format(msgspec.json.encode(record)) + b"\n"
 
 

@@ -36,13 +36,8 @@ def finding(analysis: Analysis) -> list[str]:
         return ["The matrix is incomplete, so no cell is compared yet.", *lacking(analysis.measures)]
     if not analysis.others:
         return ["There is only one cell, so there is nothing to compare."]
-    return [
-        *_on_criterion(analysis),
-        *_drifts(analysis),
-        *_timeouts(analysis),
-        *_on_the_rest(analysis),
-        *_leads(analysis),
-    ]
+    parts = (_on_criterion, _drifts, _timeouts, _on_the_rest, _leads)
+    return [sentence for part in parts for sentence in part(analysis)]
 
 
 def lacking(measures: Measures) -> list[str]:

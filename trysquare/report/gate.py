@@ -76,11 +76,8 @@ def _require_a_question(analysis: Analysis, cell: str) -> None:
                 "Measure it again with `trysquare run --overwrite CELL`, then gate."
             )
     if not analysis.measures.complete:
-        raise Refusal(
-            " ".join(
-                ["The matrix is incomplete.", *lacking(analysis.measures), "`trysquare run` finishes it."]
-            )
-        )
+        absent = lacking(analysis.measures)
+        raise Refusal(" ".join(["The matrix is incomplete.", *absent, "`trysquare run` finishes it."]))
 
 
 def _amount(value: float, kind: str) -> str:

@@ -79,12 +79,8 @@ def legends(analysis: Analysis) -> dict[str, str]:
         "factors": f"Each value against its axis's first ({baselines}), averaged over the other axes. "
         "Each is taken alone, so a star is a lead.",
         "task_gaps": "Each task as an experiment of its own: a star here is a lead about that task alone.",
-        "tasks": " ".join(
-            [
-                f"The criterion, {analysis.verdict.criterion}, on each task, after the validity filter.",
-                *_alike(analysis),
-            ]
-        ),
+        "tasks": f"The criterion, {verdict.criterion}, on each task, after the validity filter."
+        + "".join(f" {sentence}" for sentence in _alike(analysis)),
     }
 
 

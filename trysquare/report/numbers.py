@@ -32,12 +32,12 @@ def number(value: float, whole: bool = False, sign: str = "") -> str:
     return fixed(value, decimals([value], whole), sign)
 
 
-def score_text(score: CellScore | None, places: int | None = None) -> str:
+def score_text(score: CellScore | None, places: int) -> str:
     if not score:
         return "n/a"
     if score.passed is not None:
         return f"{score.passed}/{score.n}"
-    return number(score.mean) if places is None else fixed(score.mean, places)
+    return fixed(score.mean, places)
 
 
 def difference(value: float, kind: str, whole: bool = False) -> str:

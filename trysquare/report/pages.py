@@ -102,6 +102,5 @@ def _event(event: Event) -> tuple[str, str, str]:
 
 
 def _shown(value: object) -> str:
-    return shortened(
-        value if isinstance(value, str) else msgspec.json.encode(value).decode(), 2 * _EVENT_TEXT
-    )
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    return shortened(text, 2 * _EVENT_TEXT)

@@ -39,19 +39,15 @@ def lines(experiment: Experiment, archive: Archive, given: Given) -> list[str]:
     known = _pilot(experiment, archive, given)
     baseline, source = _baseline(experiment, known, given)
     effects = _effects(experiment, baseline, given.effects)
-    price_names, prices = _prices(experiment, known)
+    prices = _prices(experiment, known)
     rows = []
     for design in _designs(own):
         runs = len(experiment.cells) * design.repetitions * (design.tasks or 1)
         found = [power(design, baseline, effect) for effect in effects]
-        label = (
-            f"{'> ' if design == own else '  '}{design.repetitions}{' with looks' if design.looks else ''}"
-        )
+        pointer = "> " if design == own else "  "
+        label = f"{pointer}{design.repetitions}{' with looks' if design.looks else ''}"
         sizes = [str(design.tasks)] if design.tasks else []
-        costs = [
-            f"{runs:,}",
-            *(_amount(name, runs * price) for name, price in zip(price_names, prices, strict=True)),
-        ]
+        costs = [f"{runs:,}", *(_amount(name, runs * price) for name, price in prices.items())]
         rows.append([label, *sizes, *costs, *(f"{one.chance:.0%}" for one in found)])
         if design.looks:
             rows.append(
@@ -59,7 +55,7 @@ def lines(experiment: Experiment, archive: Archive, given: Given) -> list[str]:
             )
     kind = "mean" if baseline.rate is None else "rate"
     gaps = [numbers.difference(effect, kind) for effect in effects]
-    head = ["  repetitions", *(["tasks"] if own.tasks else []), "runs", *price_names, *gaps]
+    head = ["  repetitions", *(["tasks"] if own.tasks else []), "runs", *prices, *gaps]
     verdict, unit = experiment.verdict, " in points" if kind == "rate" else ""
     caption = f"The chance to establish a gap to {quoted(verdict.reference)} on {verdict.criterion}"
     caption += f", by its true size{unit}"
@@ -99,15 +95,11 @@ def _baseline(experiment: Experiment, known: Pilot | None, given: Given) -> tupl
     elif known and seen:
         baseline, source = seen, f"from {counted(seen.runs, 'run')} in {wording.shown(known.archive.folder)}"
     else:
-        baseline, source = (
-            Baseline(ASSUMED_RATE),
-            "assumed: give --baseline, --spread for a number, or run a pilot",
-        )
+        baseline = Baseline(ASSUMED_RATE)
+        source = "assumed: give --baseline, --spread for a number, or run a pilot"
     if baseline.rate is None:
-        return (
-            baseline,
-            f"Runs vary with a standard deviation of {numbers.number(baseline.spread)} ({source})",
-        )
+        spread = numbers.number(baseline.spread)
+        return baseline, f"Runs vary with a standard deviation of {spread} ({source})"
     return baseline, f"The reference is at {numbers.number(100 * baseline.rate, whole=True)}% ({source})"
 
 
@@ -134,17 +126,13 @@ def _designs(own: Design) -> list[Design]:
     if own.tasks:
         tasks = max(FEWEST_TASKS, own.tasks)
         sizes = [tasks * times for times in (1, 2, 4) if times == 1 or tasks * times <= 400]
-        others = {
-            own._replace(repetitions=repetitions, tasks=count)
-            for count in sizes
-            for repetitions in (1, 3, 10)
-        }
+        others = {own._replace(repetitions=runs, tasks=count) for count in sizes for runs in (1, 3, 10)}
     else:
         others = {own._replace(repetitions=count, looks=()) for count in (5, 10, 20, 40, 80, own.repetitions)}
     return sorted({own, *others}, key=lambda design: (design.tasks, design))
 
 
-def _prices(experiment: Experiment, known: Pilot | None) -> tuple[list[str], list[float]]:
+def _prices(experiment: Experiment, known: Pilot | None) -> dict[str, float]:
     """Return what one run adds to a launch: its time, and its cost or else its tokens."""
     rows = [row for row in known.rows if row.state not in ("empty", "missing")] if known else []
     found = {}
@@ -155,7 +143,7 @@ def _prices(experiment: Experiment, known: Pilot | None) -> tuple[list[str], lis
         found["cost"] = median(costs)
     elif usages:
         found["tokens"] = median(usage.tokens for usage in usages)
-    return list(found), list(found.values())
+    return found
 
 
 def _amount(name: str, value: float) -> str:

@@ -13,7 +13,6 @@ from trysquare.report.analysis import Analysis
 from trysquare.report.caveats import caveats
 from trysquare.report.finding import finding
 from trysquare.report.pages import link, write_pages
-from trysquare.report.scatter import scatter
 from trysquare.report.templating import fill
 from trysquare.report.text import paragraphs, quoted
 from trysquare.spec.model import Experiment
@@ -37,10 +36,9 @@ def render(
 
     links = _links(measures, archive, pages)
     found, weaknesses, setup = finding(analysis), caveats(analysis), method.setup(analysis)
-    shown = (tables.scores, tables.costs, tables.gaps, tables.intervals, tables.factors, tables.tasks)
-    built = {
-        table.__name__: table(analysis) for table in (*shown, tables.task_gaps, tables.endings, tables.spend)
-    }
+    of_cells = (tables.scores, tables.costs, tables.tasks, tables.endings, tables.spend)
+    of_gaps = (tables.gaps, tables.intervals, tables.factors, tables.task_gaps)
+    built = {table.__name__: table(analysis) for table in (*of_cells, *of_gaps)}
     built["looks"] = stops.table(analysis)
     built["criterion"] = tables.means(analysis, analysis.on_criterion)
     built["means"] = tables.means(analysis, [] if analysis.sample.tasks else analysis.means)
@@ -62,7 +60,7 @@ def render(
         "forests": charts.forests(analysis, analysis.means, analysis.standing),
         "factor_forests": charts.forests(analysis, analysis.factors, numbers.mark),
         "strips": charts.strips(analysis),
-        "scatter": scatter(analysis),
+        "scatter": charts.scatter(analysis),
         "tally": failure_reasons.tally,
         "bars": charts.task_grid(analysis),
         "pages": failure_reasons.runs(analysis, links) if pages else {},

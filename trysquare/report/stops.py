@@ -11,14 +11,10 @@ _WHY = {"established": "its gap was established", "futile": "a gap was unlikely 
 
 
 def table(analysis: Analysis) -> TextTable:
+    sample = analysis.sample
     rows = [
-        [
-            cell,
-            _why(analysis, cell),
-            str(analysis.sample.valid.size(cell)),
-            str(analysis.compared.get(cell, "")),
-        ]
-        for cell in (analysis.sample.cells if analysis.experiment.looks else ())
+        [cell, _why(analysis, cell), str(sample.valid.size(cell)), str(analysis.compared.get(cell, ""))]
+        for cell in (sample.cells if analysis.experiment.looks else ())
     ]
     return TextTable(["cell", "why it stopped", "runs", "compared on"], rows, 2)
 

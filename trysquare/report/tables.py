@@ -70,12 +70,9 @@ def spend(analysis: Analysis) -> TextTable:
                 "n/a" if value is None else numbers.number(value, name in analysis.whole)
                 for value in (one.total, one.mean, one.per_solved)
             )
-            gap = compared.get((name, one.cell))
-            against = (
-                f"{numbers.gap_text(gap)} ({numbers.interval_text(gap)}; {analysis.standing(gap)})"
-                if gap
-                else ""
-            )
+            against = ""
+            if gap := compared.get((name, one.cell)):
+                against = f"{numbers.gap_text(gap)} ({numbers.interval_text(gap)}; {analysis.standing(gap)})"
             total = f"at least {total}" if one.unreported else total
             rows.append([one.cell, AXIS_NAMES[name], str(one.runs), total, *each, against])
         if sum(not one.unreported for one in own) == len(cells):
@@ -122,16 +119,10 @@ def factors(analysis: Analysis) -> TextTable:
 
 
 def intervals(analysis: Analysis) -> TextTable:
-    rows = [
-        [
-            gap.cell,
-            gap.measure,
-            marked(analysis, gap),
-            numbers.interval_text(gap, gap.measure in analysis.whole),
-            numbers.chance(gap.p),
-        ]
-        for gap in analysis.gaps
-    ]
+    rows = []
+    for gap in analysis.gaps:
+        interval = numbers.interval_text(gap, gap.measure in analysis.whole)
+        rows.append([gap.cell, gap.measure, marked(analysis, gap), interval, numbers.chance(gap.p)])
     return TextTable(["cell", "measure", "gap", "95% interval", "p"], rows, 2)
 
 

@@ -40,9 +40,8 @@ def smallest_gap(design: Design, baseline: Baseline, sign: int = 1) -> float | N
 def _critical(design: Design) -> float:
     level = design.stages[-1].level
     if design.tasks:  # Few tasks tell their own scatter poorly, and have few signs to flip.
-        return student_critical(level, design.tasks - 1) + 0.6 / (
-            design.tasks - fewest(design, Baseline()) + 1
-        )
+        spare = design.tasks - fewest(design, Baseline()) + 1
+        return student_critical(level, design.tasks - 1) + 0.6 / spare
     # The addition stands for the real gaps that are given up at an early look.
     return critical(level) + 0.1 * bool(design.looks)
 
@@ -50,12 +49,8 @@ def _critical(design: Design) -> float:
 def _in_spreads(design: Design, runs: int) -> float:
     scores = _critical(design) + _NORMAL.inv_cdf(LIKELY)
     if not design.tasks:  # Few runs tell their own scatter poorly, and have few relabellings.
-        level = design.stages[-1].level
-        scores += (
-            student_critical(level, 2 * runs - 3)
-            - critical(level)
-            + 0.5 / (runs - fewest(design, Baseline()) + 1)
-        )
+        level, spare = design.stages[-1].level, runs - fewest(design, Baseline()) + 1
+        scores += student_critical(level, 2 * runs - 3) - critical(level) + 0.5 / spare
     return scores * math.sqrt(2 / runs / (design.tasks or 1))
 
 

@@ -85,11 +85,9 @@ def spend(sample: Sample) -> list[CellSpend]:
         for row in sample.rows
         if row.state != "valid" and row.usage and (row.state not in _NO_RESULT or row.id not in recorded)
     ]
-    tables = [
-        sample.valid.runs,
-        *([frame(others)] if others else []),
-        *([sample.wasted] if sample.failed else []),
-    ]
+    tables = [sample.valid.runs]
+    tables += [frame(others)] if others else []
+    tables += [sample.wasted] if sample.failed else []
     names = [measure.name for measure in sample.costs]
     paid = pd.DataFrame({name: np.concatenate([reported(table, name) for table in tables]) for name in names})
     by_cell = paid.groupby(np.concatenate([table["cell"] for table in tables]), sort=False)

@@ -125,12 +125,8 @@ def _every_table(reference: int, cell: int) -> tuple[NDArray[np.int64], Values, 
     counts, rates = np.arange(total + 1), np.linspace(0, 0.5, 201)[1:, None]
     log_ways = np.concatenate([[0], np.cumsum(np.log((total - counts[:-1]) / counts[1:]))])
     binomial = np.exp(log_ways + counts * np.log(rates) + (total - counts) * np.log1p(-rates))
-    return (
-        np.repeat(counts, list(map(len, chances))),
-        np.concatenate(mid_ps),
-        np.concatenate(chances),
-        binomial,
-    )
+    of_table = np.repeat(counts, list(map(len, chances)))
+    return of_table, np.concatenate(mid_ps), np.concatenate(chances), binomial
 
 
 def _doubled_ranks(values: Values) -> NDArray[np.int64]:

@@ -33,10 +33,9 @@ def resample(samples: Sequence[Values], statistic: Statistic, draws: int, seed: 
 
 
 def bounds(drawn: Values, level: float = LEVEL) -> tuple[float, float]:
-    ordered, last = np.sort(drawn), len(drawn) - 1
-    return float(ordered[int(level / 2 * len(drawn))]), float(
-        ordered[min(last, int((1 - level / 2) * len(drawn)))]
-    )
+    ordered, size = np.sort(drawn), len(drawn)
+    low, high = int(level / 2 * size), min(size - 1, int((1 - level / 2) * size))
+    return float(ordered[low]), float(ordered[high])
 
 
 def _stream(seed: int) -> np.random.RandomState:

@@ -27,9 +27,8 @@ def compare_pairs(
     drawn = resample(samples, statistic, draws, seed)
     gaps = np.subtract(drawn[1::2], drawn[::2]).mean(axis=0)
     points = [point(values, statistic) for values in samples]
-    gap = sum(cell - reference for reference, cell in zip(points[::2], points[1::2], strict=True)) / len(
-        pairs
-    )
+    observed = [cell - reference for reference, cell in zip(points[::2], points[1::2], strict=True)]
+    gap = sum(observed) / len(pairs)
     tail, scale = rank_test(pairs), max(map(abs, points))
     gaps = without_noise(gaps, scale)
     low, high = bounds(gaps, level)
