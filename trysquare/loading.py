@@ -53,7 +53,7 @@ def load(
         )
     validators = load_validators(file, tasks.values(), reader)
 
-    looks = check_looks(protocol.looks, protocol.repetitions, tasks, validators, file.verdict, reader)
+    looks = check_looks(file, tasks, validators, reader)
 
     name, hypothesis = file.scenario.name or path.stem, file.scenario.hypothesis
     etalon = tasks[""].etalon if "" in tasks else "suite"

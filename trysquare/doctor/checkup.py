@@ -112,24 +112,9 @@ def _workdir(path: Path) -> Diagnosis:
 
 
 def _programs(executor: LocalExecutor, image: str | None) -> Iterator[tuple[str, Diagnosis]]:
-    host, machine, backend = executor.host, executor.host.machine, executor.host.machine.isolation.backend
-    # With a cluster the workers' sandboxes count, and this one only for `rehearse` and `replay`.
-    fail: Literal["Warn", "Fail"] = "Warn" if machine.cluster else "Fail"
+    host, machine = executor.host, executor.host.machine
     problem = "\n".join(executor.missing(Requirements(image)))
-    if problem:
-        yield "sandbox", Diagnosis(fail, problem)
-    elif backend == "none":
-        yield (
-            "sandbox",
-            Diagnosis("Warn", "none: agents can read and write all that you can. Set [isolation] backend."),
-        )
-    else:
-        yield (
-            "sandbox",
-            Diagnosis(
-                "Ok", f"{backend}, with {image} ({str(executor.image(image))[:19]})" if image else backend
-            ),
-        )
+    yield "sandbox", _sandbox(executor, image, problem)
     unable = "the sandbox does not work" if problem else ""
     if host.sandbox.takes_image and not image:
         unable = "programs are in an image. Name it: trysquare doctor --image NAME"
@@ -140,22 +125,30 @@ def _programs(executor: LocalExecutor, image: str | None) -> Iterator[tuple[str,
         )
         said = dict(zip(programs, answers, strict=True))
     for name in programs[:-2]:
-        if said[name]:
-            yield name, Diagnosis("Ok", said[name].splitlines()[0])
-        elif unable:
-            yield name, Diagnosis("Warn", f"not checked: {unable}")
-        elif host.sandbox.has_program(name, image):
-            yield (
-                name,
-                Diagnosis("Warn", "installed, but `--version` fails in the sandbox. See [isolation] bind."),
-            )
-        else:
-            yield (
-                name,
-                Diagnosis("Warn", f"not {'in the image' if image else 'on PATH'}. Install it to measure it."),
-            )
+        yield name, _agent(host, name, image, said[name], unable)
     sccache = cargo.sccache_problem(said["sccache"]) if machine.build.sccache and not unable else None
     yield "rust_build_env", _rust(machine, said["cargo"], sccache)
+
+
+def _sandbox(executor: LocalExecutor, image: str | None, problem: str) -> Diagnosis:
+    machine = executor.host.machine
+    if problem:
+        # With a cluster the workers' sandboxes count, and this one only for `rehearse` and `replay`.
+        return Diagnosis("Warn" if machine.cluster else "Fail", problem)
+    if (backend := machine.isolation.backend) == "none":
+        return Diagnosis("Warn", "none: agents can read and write all that you can. Set [isolation] backend.")
+    within = f", with {image} ({str(executor.image(image))[:19]})" if image else ""
+    return Diagnosis("Ok", backend + within)
+
+
+def _agent(host: Host, name: str, image: str | None, version: str, unable: str) -> Diagnosis:
+    if version:
+        return Diagnosis("Ok", version.splitlines()[0])
+    if unable:
+        return Diagnosis("Warn", f"not checked: {unable}")
+    if host.sandbox.has_program(name, image):
+        return Diagnosis("Warn", "installed, but `--version` fails in the sandbox. See [isolation] bind.")
+    return Diagnosis("Warn", f"not {'in the image' if image else 'on PATH'}. Install it to measure it.")
 
 
 def _rust(machine: Machine, version: str, problem: str | None) -> Diagnosis:

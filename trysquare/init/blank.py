@@ -41,11 +41,8 @@ def describe(repo: str, config_folder: Path) -> Project:
     repository = Repository(path, path.name)
     if not (head := repository.objects(["HEAD"])):
         raise Refusal(f"The repository at {path} has no commit to measure. Commit something first.")
-    tags = (
-        repository.ask("for-each-ref", "--points-at=HEAD", "--format=%(refname:lstrip=2)", "refs/tags")
-        .decode()
-        .split()
-    )
+    listing = repository.ask("for-each-ref", "--points-at=HEAD", "--format=%(refname:lstrip=2)", "refs/tags")
+    tags = listing.decode().split()
     present = repository.objects(f"HEAD:{name}" for name in _TEST_COMMANDS)
     command = next((command for name, command in _TEST_COMMANDS.items() if f"HEAD:{name}" in present), None)
     address = os.path.relpath(path, config_folder.resolve())

@@ -32,9 +32,8 @@ def differences(received: Received, reference: Received, tidy: Tidy, *, full: bo
     if tools:
         yield _row("tools", " ".join(tools))
     yield from _text("system", tidy(reference.system), tidy(received.system), full)
-    yield from _text(
-        "messages", tidy("\n".join(reference.messages)), tidy("\n".join(received.messages)), full
-    )
+    before, after = (tidy("\n".join(request.messages)) for request in (reference, received))
+    yield from _text("messages", before, after, full)
 
 
 def _text(label: str, before: str, after: str, full: bool) -> Iterator[str]:

@@ -59,10 +59,8 @@ def _rehearse_cells(
         if not agent(inputs.cli).program:
             say(f"--  {name}: a `command` agent cannot be rehearsed, since it picks its own endpoint")
             continue
-        cell, is_reference = (
-            rehearse(executor, model, inputs, experiment.contents),
-            name == experiment.verdict.reference,
-        )
+        cell = rehearse(executor, model, inputs, experiment.contents)
+        is_reference = name == experiment.verdict.reference
         found = list(faults(cell, reference, experiment.contents))
         say(f"{'!!' if found else 'ok'}  {name}{' (reference)' * is_reference}")
         for line in (*(f"    ! {fault}" for fault in found), *_shown(cell, reference, tidy, full)):

@@ -1,6 +1,7 @@
 """Launches one cell's agent as a run would, with the scripted model in its provider's place."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -58,16 +59,8 @@ def rehearse(executor: Executor, model: ScriptedModel, inputs: Inputs, contents:
     requests = [request for request in model.received if request.tools] or model.received
     received = requests[-1 if requests and TOOL_SEARCH in requests[0].tools else 0] if requests else None
     names = [name for name in agent(inputs.cli).rules_files if inputs.no_context and name in source.files]
-    removed = [
-        git(
-            source.folder,
-            "cat-file",
-            "--batch=",
-            "--follow-symlinks",
-            stdin=f"{source.commit}:{name}".encode(),
-        ).decode(errors="replace")
-        for name in names
-    ]
+    show = partial(git, source.folder, "cat-file", "--batch=", "--follow-symlinks")
+    removed = [show(stdin=f"{source.commit}:{name}".encode()).decode(errors="replace") for name in names]
     return RehearsedCell(inputs, received, failure, left_out, removed)
 
 

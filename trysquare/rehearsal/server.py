@@ -89,10 +89,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _refuse(self, status: int, message: str, reply: Reply = Reply()) -> None:  # noqa: B008 - frozen
         kind = {401: "authentication_error", 429: "rate_limit_error"}.get(status, "scripted_error")
-        body = {
-            "type": "error",
-            "error": reply.error or {"type": kind, "code": str(status), "message": message},
-        }
+        error = reply.error or {"type": kind, "code": str(status), "message": message}
+        body = {"type": "error", "error": error}
         self._send(status, [json.dumps(body).encode()], reply.headers or {"Retry-After": "0"})
 
     def _send(self, status: int, parts: list[bytes], headers: dict[str, str], *, cut: bool = False) -> None:

@@ -21,14 +21,8 @@ def faults(cell: RehearsedCell, reference: RehearsedCell | None, contents: Conte
         return
     inputs, received = cell.inputs, cell.received
     heard = _flat(received.text)
-    texts = {
-        "prompt": inputs.prompt,
-        "context": inputs.context,
-        "context_append": inputs.context_append,
-        "system": inputs.system,
-    }
-    for key, digest in texts.items():
-        text = contents.text(digest) if digest else ""
+    for key in ("prompt", "context", "context_append", "system"):
+        text = contents.text(digest) if (digest := getattr(inputs, key)) else ""
         # A leading command is replaced by what it stands for.
         text = re.sub(r"\A/[\w:-]+\s", "", f"{text}\n") if key == "prompt" else _ASIDES.sub("", text)
         if absent := next((line for line in text.split("\n") if _flat(line) not in heard), None):
@@ -43,12 +37,8 @@ def faults(cell: RehearsedCell, reference: RehearsedCell | None, contents: Conte
 
 
 def _absent_bricks(cell: RehearsedCell, heard: str, contents: Contents) -> Iterator[str]:
-    listed = {
-        "skill": bricks.skills(cell.inputs, contents),
-        "subagent": bricks.subagents(cell.inputs, contents),
-    }
-    for kind, definitions in listed.items():
-        for definition in definitions:
+    for kind, listed in (("skill", bricks.skills), ("subagent", bricks.subagents)):
+        for definition in listed(cell.inputs, contents):
             # Long descriptions are shortened, and a skill may be meant only for the prompt to name.
             start = _flat(definition.header["description"])[:_DESCRIPTION_START]
             offered = definition.name in heard and start in heard

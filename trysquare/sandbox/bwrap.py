@@ -26,7 +26,7 @@ class Bubblewrap(OnTheHost):
     def problem(self) -> str | None:
         if not self._program:
             return "the bwrap program is not installed (Linux only; the package is called bubblewrap)"
-        probe = subprocess.run([*self._confined, "true"], capture_output=True, text=True, check=False)
+        probe = subprocess.run([*self._confined, "true"], capture_output=True, text=True)
         return f"bwrap cannot start here ({probe.stderr.strip()})" if probe.returncode else None
 
     def inside(self, place: Place) -> Place:
@@ -36,7 +36,7 @@ class Bubblewrap(OnTheHost):
         argv = [*(self._open if job.trusted else self._confined)]
         for flag, paths in (("--ro-bind", job.reads), ("--bind", job.writes)):
             for path in () if job.trusted else outermost(paths):
-                if flag == "--bind" or not self._is_visible(path):
+                if flag == "--bind" or not _is_visible(path, self._mounts):
                     argv += [flag, str(path), str(path)]
         argv += ["--bind", str(job.place.tree), str(INSIDE.tree), "--chdir", str(INSIDE.tree)]
         if not job.trusted:
@@ -56,12 +56,9 @@ class Bubblewrap(OnTheHost):
         wanted |= dict.fromkeys(self._hidden - {Path("/")}, False) | dict.fromkeys(self._shown, True)
         mounts: dict[Path, bool] = {}
         for path in sorted(wanted):
-            if path.exists() and wanted[path] != _state(path, mounts):
+            if path.exists() and wanted[path] != _is_visible(path, mounts):
                 mounts[path] = wanted[path]
         return mounts
-
-    def _is_visible(self, path: Path) -> bool:
-        return _state(path, self._mounts)
 
     @cached_property
     def _confined(self) -> list[str]:
@@ -88,5 +85,5 @@ class Bubblewrap(OnTheHost):
         return argv
 
 
-def _state(path: Path, mounts: dict[Path, bool]) -> bool:
+def _is_visible(path: Path, mounts: dict[Path, bool]) -> bool:
     return next((mounts[outer] for outer in (path, *path.parents) if outer in mounts), False)

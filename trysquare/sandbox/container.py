@@ -68,12 +68,8 @@ class Docker:
         assert job.container
         image, cpus, memory = job.container.image, job.container.cpus, job.container.memory
         labels = [_owner(job.place.home), f"trysquare.tree={job.place.tree}"]
-        argv = [
-            self.engine,
-            *self._run,
-            *(f"--label={label}" for label in labels),
-            f"--workdir={INSIDE.tree}",
-        ]
+        argv = [self.engine, *self._run, *(f"--label={label}" for label in labels)]
+        argv += [f"--workdir={INSIDE.tree}"]
         argv += [f"--cpus={cpus}"] if cpus else []
         argv += [f"--memory={memory}", f"--memory-swap={memory}"] if memory else []
         argv += [_mount(job.place.tree, INSIDE.tree), _mount(job.place.home, INSIDE.home)]
@@ -117,7 +113,6 @@ class Docker:
                 capture_output=True,
                 text=True,
                 timeout=_PATIENCE,
-                check=False,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             return subprocess.CompletedProcess(argv, _ENGINE_FAILED, "", str(error))

@@ -36,11 +36,7 @@ def toolchains() -> set[Path]:
 
 def needs(programs: Iterable[Path]) -> set[Path]:
     """Return each program, and the installation around every link on the way to it."""
-    found = set()
-    for program in programs:
-        for step in _links(program):
-            if not _is_system(step):
-                found.add(step)
+    found = {step for program in programs for step in _links(program) if not _is_system(step)}
     around = {path for folder in {step.parent for step in found} for path in _beside(folder)}
     return {path for path in found | around if path.exists()}
 

@@ -10,6 +10,7 @@ from trysquare.spec.reader import Reader
 from trysquare.spec.schema import AgentTable, ScenarioFile
 from trysquare.spec.tasks import TaskDefaults
 
+_AS_GIVEN = ("cli", "provider", "model", "thinking", "command", "usage", "setup", "history")
 FEEDBACK_HEADING = "## Prompt feedback"
 _FEEDBACK_REQUEST = (
     f"\n\nEnd your final message with a section headed `{FEEDBACK_HEADING}`: "
@@ -65,11 +66,7 @@ class Cells:
             context_append=self._add(appended + "\n" if appended else None),
             system=self._add(keys.get("system")),
             bricks=tuple(brick for name, brick in self._bricks.items() if name in keys.get("harness", ())),
-            **{
-                key: keys[key]
-                for key in (*self._agent, "command", "usage", "setup", "history")
-                if key in keys
-            },
+            **{key: keys[key] for key in _AS_GIVEN if key in keys},
         )
 
     def _prompt(self, draft: CellDraft, defaults: TaskDefaults, keys: Changes) -> str:

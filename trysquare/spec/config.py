@@ -11,18 +11,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from trysquare.errors import Refusal, suggestion
-from trysquare.spec import user_config
-from trysquare.spec.config_keys import (
-    MEASURED_KEYS,
-    PATHS,
-    WHY_NOT_HERE,
-    BuildTable,
-    resolved,
-    unset_variable,
-)
-from trysquare.spec.config_keys import Attempts as Attempts
-from trysquare.spec.config_keys import Concurrency as Concurrency
-from trysquare.spec.config_keys import Timeout as Timeout
+from trysquare.spec import config_keys, user_config
+from trysquare.spec.config_keys import Attempts, BuildTable, Concurrency, Timeout
 from trysquare.spec.config_keys import is_url as is_url
 from trysquare.spec.model import Backend, Build, Cluster, Isolation, Machine
 from trysquare.spec.strict import Table, convert, read_toml
@@ -85,7 +75,9 @@ def load_config(folder: Path, given: Path | None = None) -> Config:
     for origin, tables in layers:
         for name, values in tables.items():
             for key, value in values.items():
-                merged.setdefault(name, {})[key] = resolved(name, key, value, origin.absolute().parent)
+                merged.setdefault(name, {})[key] = config_keys.resolved(
+                    name, key, value, origin.absolute().parent
+                )
                 origins[f"{name}.{key}"] = origin
     table = msgspec.convert(merged, ConfigFile)
     build = table.build
@@ -123,7 +115,9 @@ def _cluster(table: ClusterTable, file: Path | None) -> Cluster | None:
 def _read(file: Path) -> dict[str, dict[str, Any]]:
     data = read_toml(file, "config")
     if found := list(_measured_keys(data, "")):
-        raise Refusal(f"{file}: {', '.join(found)}: {WHY_NOT_HERE}. Move each of these keys there.")
+        raise Refusal(
+            f"{file}: {', '.join(found)}: {config_keys.WHY_NOT_HERE}. Move each of these keys there."
+        )
     isolation = data.get("isolation")
     if isinstance(isolation, dict) and (found := sorted(isolation.keys() & {"cpus", "image", "memory"})):
         raise Refusal(
@@ -137,18 +131,17 @@ def _read(file: Path) -> dict[str, dict[str, Any]]:
             raise Refusal(
                 f"{file}: [isolation] env takes bare names of variables. Correct the entry {shown!r}."
             )
-    for name, key in PATHS:
-        if unset := unset_variable(str(data.get(name, {}).get(key, ""))):
+    for name, key in config_keys.PATHS:
+        if unset := config_keys.unset_variable(str(data.get(name, {}).get(key, ""))):
             raise Refusal(f"{file}: a path uses {unset}, which is not set. Set it, or write the path out.")
     return data
 
 
 def _measured_keys(table: dict[str, object], name: str) -> Iterator[str]:
     for key, value in table.items():
-        if key in MEASURED_KEYS:
+        if key in config_keys.MEASURED_KEYS:
             yield f"[{name}] {key}" if name else key
-        # In these two tables a key is a repository's name, and may be any word.
-        elif isinstance(value, dict) and (name or key not in ("repos", "harness")):
+        elif isinstance(value, dict) and (name or key not in config_keys.ADDRESSES):
             yield from _measured_keys(value, f"{name}.{key}".lstrip("."))
 
 

@@ -1,21 +1,17 @@
 """Checks `[protocol] looks`, the numbers of runs at which a cell may stop early."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 
-from trysquare.spec.model import Task, Validator
+from trysquare.spec.model import Validator
 from trysquare.spec.reader import Reader
-from trysquare.spec.schema import VerdictTable
+from trysquare.spec.schema import ScenarioFile
 
 
 def check_looks(
-    looks: tuple[int, ...],
-    repetitions: int,
-    tasks: Mapping[str, Task],
-    validators: tuple[Validator, ...],
-    verdict: VerdictTable,
-    reader: Reader,
+    file: ScenarioFile, tasks: Collection[str], validators: tuple[Validator, ...], reader: Reader
 ) -> tuple[int, ...]:
-    key = "[protocol] looks"
+    key, verdict = "[protocol] looks", file.verdict
+    looks, repetitions = file.protocol.looks, file.protocol.repetitions
     if not looks:
         return ()
     if list(looks) != sorted(set(looks)) or looks[-1] != repetitions:

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from trysquare.spec.bricks import BrickTable
-from trysquare.spec.config import Attempts, Concurrency, Draws, Timeout
+from trysquare.spec.config import Draws
+from trysquare.spec.config_keys import Attempts, Concurrency, Timeout
 from trysquare.spec.reader import Explicit
 from trysquare.spec.strict import Table
 

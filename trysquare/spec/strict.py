@@ -3,7 +3,8 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
@@ -88,7 +89,7 @@ def _fault(data: object, kind: Any, path: tuple[str, ...]) -> str | None:
         return None
     here = f"[{'.'.join(path)}]" if path else "the file"
     for option in _options(kind):
-        parts: Any = getattr(option, "__args__", ())
+        origin, parts = get_origin(option), get_args(option)
         inner: list[tuple[object, Any, tuple[str, ...]]] = []
         if isinstance(data, dict) and isinstance(option, type) and issubclass(option, Table):
             fields = {field.encode_name: field for field in msgspec.structs.fields(option)}
@@ -97,9 +98,9 @@ def _fault(data: object, kind: Any, path: tuple[str, ...]) -> str | None:
             if absent := [key for key, field in fields.items() if field.required and key not in data]:
                 return f"{here} lacks {', '.join(map(repr, absent))}. Add it."
             inner = [(value, fields[key].type, (*path, key)) for key, value in data.items()]
-        elif isinstance(data, dict) and getattr(option, "__origin__", None) is dict:
+        elif isinstance(data, dict) and origin is dict:
             inner = [(value, parts[1], (*path, key)) for key, value in data.items()]
-        elif isinstance(data, list) and getattr(option, "__origin__", None) in (list, tuple):
+        elif isinstance(data, list) and origin in (list, tuple):
             inner = [(item, parts[0], (*path[:-1], f"{path[-1]} #{n}")) for n, item in enumerate(data, 1)]
         if fault := next(filter(None, (_fault(*item) for item in inner)), None):
             return fault
@@ -108,9 +109,7 @@ def _fault(data: object, kind: Any, path: tuple[str, ...]) -> str | None:
 
 
 def _explain(data: object, kind: Any, message: str, key: str) -> str:
-    choices = [
-        arg for option in _options(kind) for arg in getattr(option, "__args__", ()) if isinstance(arg, str)
-    ]
+    choices = [arg for option in _options(kind) for arg in get_args(option) if isinstance(arg, str)]
     if choices and isinstance(data, str):
         return f" cannot be {data!r}. {suggestion(data, choices)}"
     expected = message.removeprefix("Expected ").partition(", got")[0]
@@ -126,12 +125,8 @@ def _explain(data: object, kind: Any, message: str, key: str) -> str:
 
 def _options(kind: Any) -> list[Any]:
     """Return the members of a union, without their annotations."""
-    import types
-    import typing
-
-    origin = typing.get_origin(kind)
-    if origin is typing.Annotated:
-        return _options(typing.get_args(kind)[0])
-    if origin in (typing.Union, types.UnionType):
-        return [option for member in typing.get_args(kind) for option in _options(member)]
+    if get_origin(kind) is Annotated:
+        return _options(get_args(kind)[0])
+    if get_origin(kind) in (Union, UnionType):
+        return [option for member in get_args(kind) for option in _options(member)]
     return [kind]

@@ -116,12 +116,7 @@ def _task(name: str, keys: dict[str, Any], reader: Reader, where: str) -> TaskDe
             default_protected(hidden.files, command) if keys["protected"] is None else keys["protected"]
         )
         hidden = replace(hidden, command=command, protected=protected)
-    judging = Judging(
-        keys.get("test_command"),
-        keys.get("prepare", ()),
-        keys.get("scope"),
-        keys.get("artefacts", CACHES),
-        hidden,
-    )
+    given = {key: keys[key] for key in ("test_command", "prepare", "scope") if key in keys}
+    judging = Judging(**given, artefacts=keys.get("artefacts", CACHES), hidden=hidden)
     task = Task(name, keys["repo"], keys["etalon"], judging, keys.get("solution"))
     return TaskDefaults(task, {key: keys[key] for key in ("prompt", "setup", "history") if key in keys})

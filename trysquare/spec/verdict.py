@@ -17,11 +17,8 @@ def load_verdict(
     reader: Reader,
 ) -> Verdict:
     modes = {metric: validator.mode for validator in validators for metric in validator.metrics}
-    for key, metrics in (
-        ("criterion", (table.criterion,)),
-        ("validity", table.validity),
-        ("also", table.also),
-    ):
+    named = {"criterion": (table.criterion,), "validity": table.validity, "also": table.also}
+    for key, metrics in named.items():
         for metric in metrics:
             where = f"[verdict] {key}"
             if metric not in modes:

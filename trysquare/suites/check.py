@@ -43,10 +43,9 @@ def check_tasks(
         check = TaskCheck(pool, task, own, experiment.contents, commits.get((task.repo, task.etalon)))
         commits_used[task.id] = check.source.commit
         history = any(cell.inputs[task.id].history for cell in experiment.cells.values())
+        also = [name for name in needed if name != metric]
         try:
-            return check.fault(metric, repeats, [name for name in needed if name != metric]) or check.leak(
-                history
-            )
+            return check.fault(metric, repeats, also) or check.leak(history)
         except BadAnswer as error:
             return TaskFault(Flaw.UNPREPARED, str(error))
 

@@ -27,12 +27,8 @@ def tasks_host(machine: Machine, limits: Limits, folder: Path, *, own_clones: bo
     """Return the host for an experiment's `folder`. `own_clones` keeps its clones apart from the runs'."""
     own_workdir(machine.workdir)
     scratch = machine.workdir / "suites" / digest(bytes(folder.resolve()))[:16]
-    return Host(
-        replace(machine, workdir=scratch) if own_clones else machine,
-        limits,
-        scratch,
-        [folder, machine.workdir],
-    )
+    used = replace(machine, workdir=scratch) if own_clones else machine
+    return Host(used, limits, scratch, [folder, machine.workdir])
 
 
 class CheckPool:

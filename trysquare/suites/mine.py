@@ -84,21 +84,14 @@ class Miner:
         self._pool = pool
         self._events = events
         self._image = tasks_folder.scenario.agent.image if tasks_folder.scenario else None
-        settings = [
-            test_setup.fingerprint(tasks_folder.reader()),
-            search.test_globs,
-            search.repeats,
-            host.limits.timeout,
-        ]
-        self._tried = TriedCommits(
-            tasks_folder.folder / "tasks/mined.json",
-            digest([settings, self._image, host.machine.isolation])[:12],
-        )
+        machine, commands = host.machine, test_setup.fingerprint(tasks_folder.reader())
+        settings = [commands, search.test_globs, search.repeats, host.limits.timeout]
+        tried_with = digest([settings, self._image, machine.isolation])[:12]
+        self._tried = TriedCommits(tasks_folder.folder / "tasks/mined.json", tried_with)
         self._dropped: Counter[str] = Counter()
         self._failure = ""
         self._one_per_etalon: dict[str, threading.Lock] = defaultdict(threading.Lock)
         """Two branches may start at one commit, and one's template must not be removed under the other."""
-        machine = host.machine
         self._clone = pin(machine.workdir, search.repo, machine.repos[search.repo], search.tip).folder
 
     def mine(self) -> int:
@@ -183,9 +176,8 @@ class Miner:
         check = TaskCheck(self._pool, loaded.task, inputs, reader.contents, draft.etalon)
         try:
             with self._one_per_etalon[draft.etalon]:
-                fault = check.fault("hidden_tests", self._search.repeats, hasty=True) or check.leak(
-                    history=True
-                )
+                fault = check.fault("hidden_tests", self._search.repeats, hasty=True)
+                fault = fault or check.leak(history=True)
                 self._pool.executor.discard(inputs, draft.etalon)
         except BadAnswer as error:
             raise Refusal(f"{error}\nInstall that program, or correct --test-command.") from None

@@ -106,9 +106,8 @@ def _patched(clone: Path, commit: str, text: str, folder: Path) -> dict[str, Fil
     """Return the files that a patch writes, as it leaves them."""
     (path := folder / "test.patch").write_bytes(_whole(text))
     base: dict[str, File | None] = {change.path: None for change in patch_changes(path, folder / "names")}
-    for line in (
-        paths(git(clone, "--literal-pathspecs", "ls-tree", "-z", commit, "--", *base)) if base else ()
-    ):
+    listing = git(clone, "--literal-pathspecs", "ls-tree", "-z", commit, "--", *base) if base else b""
+    for line in paths(listing):
         header, _, name = line.partition("\t")
         mode, kind, blob = header.split()
         if kind == "blob":

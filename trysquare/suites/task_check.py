@@ -72,9 +72,8 @@ class TaskCheck:
                 if task.solution:
                     (folder / "diff.patch").write_bytes(self._contents[task.solution])
                     solved = replace(untouched, changes=patch_changes(folder / "diff.patch", folder / "git"))
-                    if found := self._repeat(solved, metric, repeats, hasty, solved=True) or self._once(
-                        solved, also
-                    ):
+                    found = self._repeat(solved, metric, repeats, hasty, solved=True)
+                    if found := found or self._once(solved, also):
                         return found
                 return self._repeat(untouched, metric, repeats, hasty, solved=False)
             except (GitError, BadPatch) as error:
@@ -129,6 +128,5 @@ class TaskCheck:
 
 def _blob_id(data: bytes, like: str) -> str:
     """Return git's id of a file, by the same hash function as the id `like`."""
-    return hashlib.new(
-        "sha1" if len(like) == 40 else "sha256", b"blob %d\0%b" % (len(data), data), usedforsecurity=False
-    ).hexdigest()
+    hashing = hashlib.sha1 if len(like) == 40 else hashlib.sha256
+    return hashing(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()

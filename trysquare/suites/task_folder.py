@@ -94,9 +94,8 @@ class TaskFolder:
         edits = []
         if not (scenario and scenario.scenario.tasks == self.file.name):
             edits.append(f'under [scenario], add   tasks = "{self.file.name}"')
-        if not (
-            scenario and any("hidden_tests" in table.get("metrics", ()) for table in scenario.validation)
-        ):
+        validation = scenario.validation if scenario else ()
+        if not any("hidden_tests" in table.get("metrics", ()) for table in validation):
             edits.append('under [[validation]] with mode = "checks", add "hidden_tests" to metrics')
             edits.append('under [verdict], set    criterion = "hidden_tests"')
         if edits:

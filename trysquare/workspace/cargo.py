@@ -54,9 +54,9 @@ def variables(build: Build, tree: Path) -> dict[str, str]:
         "CARGO_BUILD_BUILD_DIR": str(cache / "target"),
         "CARGO_BUILD_JOBS": str(build.jobs),
     }
-    return found | (
-        {"RUSTC_WRAPPER": "sccache", "SCCACHE_DIR": str(cache / "sccache")} if build.sccache else {}
-    )
+    if build.sccache:
+        found |= {"RUSTC_WRAPPER": "sccache", "SCCACHE_DIR": str(cache / "sccache")}
+    return found
 
 
 def crates_home(tree: Path) -> dict[str, str]:

@@ -70,7 +70,6 @@ def _npm_install(package: Path, label: str, lock: int) -> None:
             timeout=_LONGEST_INSTALL,
             # If we are killed, the next launch must wait for this npm too.
             pass_fds=[lock],
-            check=False,
         )
     except subprocess.TimeoutExpired:
         raise Refusal(f"npm {action} for the extension {label} did not end. Check your network.") from None

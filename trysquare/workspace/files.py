@@ -123,9 +123,7 @@ def scan(root: Path, accessed: set[str] | None = None) -> dict[str, Stamp]:
 
 
 def differing(before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> set[str]:
-    return {name for name, found in after.items() if before.get(name) != found} | (
-        before.keys() - after.keys()
-    )
+    return {name for name, _ in before.items() ^ after.items()}
 
 
 def clear(root: Path, name: str) -> Path:
@@ -160,11 +158,11 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     except (OSError, RecursionError):
         # Folders may be read-only, as in Go's module cache, or nested deeper than Python goes.
-        subprocess.run(["chmod", "-R", "u+rwx", path], capture_output=True, check=False)
+        subprocess.run(["chmod", "-R", "u+rwx", path], capture_output=True)
         system("rm", "-rf", path)
 
 
 def system(*argv: str | Path) -> None:
-    done = subprocess.run(argv, capture_output=True, start_new_session=True, check=False)
+    done = subprocess.run(argv, capture_output=True, start_new_session=True)
     if done.returncode:
         raise OSError(done.stderr.decode(errors="replace").strip().split("\n")[0])

@@ -62,7 +62,6 @@ def git(
             stderr=subprocess.PIPE,
             # Ctrl-C must not cut short the recording of a run that is already paid for.
             start_new_session=not as_user,
-            check=False,
         )
     except FileNotFoundError:
         raise Refusal("git is not on PATH. Install it.") from None
@@ -86,9 +85,8 @@ def init(folder: Path, like: str, *options: str) -> None:
 
 def neutral_repository(folder: Path) -> Path:
     """Make an empty git directory, under which no .gitattributes converts or hides anything."""
-    if not all(
-        os.path.lexists(f"{folder}/{name}") for name in ("HEAD", "objects", "refs", "info/attributes")
-    ):
+    parts = ("HEAD", "objects", "refs", "info/attributes")
+    if not all(os.path.lexists(f"{folder}/{name}") for name in parts):
         for name in ("objects", "refs", "info"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         (folder / "info/attributes").write_text("* -text -filter -ident !eol !working-tree-encoding !diff\n")

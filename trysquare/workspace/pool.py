@@ -102,10 +102,8 @@ class Trees:
         return tree
 
     def close(self) -> None:
-        folders = [tree.path.parent for tree in self._idle]
+        commands = [("rm", "-rf", tree.path.parent) for tree in self._idle]
         # They go side by side, since for a large repository this is a good part of a short launch.
-        for removal in [
-            subprocess.Popen(["rm", "-rf", folder], stderr=subprocess.DEVNULL) for folder in folders
-        ]:
+        for removal in [subprocess.Popen(command, stderr=subprocess.DEVNULL) for command in commands]:
             removal.wait()
         self._idle.clear()

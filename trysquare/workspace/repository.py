@@ -48,10 +48,9 @@ class Repository:
 
     def commits(self, etalons: Collection[str]) -> dict[str, str]:
         """Return the commit of each etalon that the repository has."""
-        found = self.objects(f"{ref(etalon)}^{{commit}}" for etalon in etalons)
-        return {
-            etalon: found[name][0] for etalon in etalons if (name := f"{ref(etalon)}^{{commit}}") in found
-        }
+        names = {etalon: f"{ref(etalon)}^{{commit}}" for etalon in etalons}
+        found = self.objects(names.values())
+        return {etalon: found[name][0] for etalon, name in names.items() if name in found}
 
     def promisors(self) -> list[str]:
         """Return the addresses from which this repository, if it is a partial clone, gets what it lacks."""
@@ -66,7 +65,9 @@ class Repository:
 
     def check_supported(self, commits: Collection[str]) -> None:
         """Refuse commits whose trees would lack files, which would fail runs for no fault of the agent."""
-        origins = self.promisors() if commits else []
+        if not commits:
+            return
+        origins = self.promisors()
         if origins and b"\n?" in self.ask("rev-list", "--objects", "--missing=print", *commits):
             try:
                 git(self.folder, "ls-remote", "--", origins[0], "HEAD", as_user=True)
@@ -76,11 +77,7 @@ class Repository:
                     f"cannot be reached. Restore your access to it, or use a full clone.\n{error}"
                 ) from None
         patterns = ("-e", "filter=lfs", "-e", r"^\[submodule")
-        hints = (
-            self._grep(*patterns, *commits, "--", ":(glob)**/.gitattributes", ".gitmodules")
-            if commits
-            else []
-        )
+        hints = self._grep(*patterns, *commits, "--", ":(glob)**/.gitattributes", ".gitmodules")
         for commit in {hint.partition(":")[0] for hint in hints}:
             listing = paths(self.ask("ls-tree", "-r", "-z", commit))
             modules = [line.partition("\t")[2] for line in listing if line.startswith("160000")]
@@ -96,9 +93,8 @@ class Repository:
     def check_free(self, commit: str, given: Collection[str]) -> None:
         """Refuse a given file that would replace a tracked one, or need a folder in its place."""
         steps = {str(step) for path in given for step in (path, *PurePosixPath(path).parents[:-1])}
-        for name, (_, kind) in (
-            self.objects(f"{commit}:{step}" for step in sorted(steps)).items() if steps else ()
-        ):
+        found = self.objects(f"{commit}:{step}" for step in sorted(steps)) if steps else {}
+        for name, (_, kind) in found.items():
             if (path := name.partition(":")[2]) in given or kind != "tree":
                 raise Refusal(
                     f"A `files` brick would write over {path!r}, which the repository {self.name!r} tracks. "
