@@ -123,7 +123,8 @@ def scan(root: Path, accessed: set[str] | None = None) -> dict[str, Stamp]:
 
 
 def differing(before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> set[str]:
-    return {name for name, _ in before.items() ^ after.items()}
+    gone = before.keys() - after.keys()
+    return gone | {name for name, found in after.items() if before.get(name) != found}
 
 
 def clear(root: Path, name: str) -> Path:
