@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -55,7 +54,7 @@ class AgentHome:
 
     def write_hook(self, name: str, source: str, settings: Mapping[str, object]) -> str:
         """Write one of this package's scripts, which finds its settings in `SETTINGS`."""
-        script = files("trysquare.agents").joinpath(source).read_text()
+        script = Path(__file__).with_name(source).read_text()
         schema = judge_answer.schema(self.request.answer) if self.request.answer else None
         settings = {**settings, "schema": schema, "notes": self.write(NOTES, b"")}
         return self.write(name, f"const SETTINGS = {json.dumps(settings)};\n{script}")

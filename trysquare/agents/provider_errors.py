@@ -4,16 +4,15 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta, tzinfo
-from email.utils import parsedate_to_datetime
 from typing import Literal
-from zoneinfo import ZoneInfo
 
 from trysquare.agents.base import Reading
 from trysquare.archive.records import Cause
 
 
-def _any(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE | re.DOTALL)
+def _any(*patterns: str) -> str:
+    """Join patterns into one. It stays text, so that only a launch that meets an error compiles it."""
+    return "(?is)" + "|".join(patterns)
 
 
 _STATUS = _any(r"(?<![\w.,/-])(?<!\w:)(4[0-2]\d|5\d\d)(?![\w-]|[.,]\d| (?:\w+ )?tokens| ms\b)")
@@ -80,23 +79,25 @@ def record_failure(
 
 def _kind(text: str) -> Cause | Literal["lasting"] | None:
     """Return the cause of an error, or `lasting` for a fault of the account or the set-up."""
-    found = _STATUS.search(text)
+    found = re.search(_STATUS, text)
     status = int(found[1]) if found else 400 if "invalid_request" in text else None
-    if status in (401, 402, 403, 404, 407) or _LASTING.search(text):
+    if status in (401, 402, 403, 404, 407) or re.search(_LASTING, text):
         return "lasting"
-    if status != 400 and _USAGE_CAP.search(text):
+    if status != 400 and re.search(_USAGE_CAP, text):
         return "usage_cap"
-    if status == 429 or _RATE_LIMIT.search(text):
+    if status == 429 or re.search(_RATE_LIMIT, text):
         return "rate_limit"
-    if status == 413 or _OVERFLOW.search(text):
+    if status == 413 or re.search(_OVERFLOW, text):
         return "overflow"
-    if _REFUSAL.search(text):
+    if re.search(_REFUSAL, text):
         return "refusal"
-    return "outage" if (status >= 500 or status == 408 if status else _OUTAGE.search(text)) else None
+    return "outage" if (status >= 500 or status == 408 if status else re.search(_OUTAGE, text)) else None
 
 
 def _exact_times(text: str, at: float) -> Iterator[float]:
     """Yield each time to retry that the text gives as a delay, a timestamp or a date with its zone."""
+    from email.utils import parsedate_to_datetime
+
     text = text.lower()
     for epoch in re.findall(r"(?:resets_?at\W+|limit reached\|)(\d{10})\b", text):
         yield float(epoch)
@@ -104,7 +105,7 @@ def _exact_times(text: str, at: float) -> Iterator[float]:
         r"(?:retry[-_]after(-ms)?|resets_in_seconds)\W+(\d+(?:\.\d+)?)\b(?!-)", text
     ):
         yield at + float(delay) / (1000 if unit else 1)
-    for spans in _DELAY.finditer(text):
+    for spans in re.finditer(_DELAY, text):
         yield at + sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, spans[1]))
     for date in re.findall(r"retry-after\W+(\w+, \d+ \w+ [\d :]+ gmt)", text):
         with suppress(ValueError):
@@ -116,8 +117,10 @@ def _exact_times(text: str, at: float) -> Iterator[float]:
 
 def _clock_time(text: str, at: float, zone: tzinfo | None) -> float | None:
     """Return the end of the minute that words such as "resets 5:29pm" name, if their zone is known."""
+    from zoneinfo import ZoneInfo
+
     with suppress(ValueError, LookupError, OSError):
-        if (found := _CLOCK.search(text)) and (zone := ZoneInfo(found[7]) if found[7] else zone):
+        if (found := re.search(_CLOCK, text)) and (zone := ZoneInfo(found[7]) if found[7] else zone):
             month, day, year, hour, minute, half, _ = found.groups()
             now = datetime.fromtimestamp(at, zone)
             hours = int(hour) % 12 + 12 * (half.lower() == "pm")

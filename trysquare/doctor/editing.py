@@ -4,9 +4,6 @@ import io
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.util import load_yaml_guess_indent
-
 from trysquare.archive.files import write
 from trysquare.errors import Refusal
 from trysquare.spec import user_config
@@ -58,6 +55,9 @@ def _section(content: dict[Any, Any], name: str) -> Any:
 
 
 def _save(content: dict[Any, Any]) -> None:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.util import load_yaml_guess_indent
+
     path = user_config.file().resolve()  # It may be a link into a repository of dotfiles.
     before = read_text(path, "per-user config") if path.exists() else ""
     yaml, text = YAML(), io.StringIO()

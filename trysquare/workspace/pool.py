@@ -1,6 +1,6 @@
 """Lends trees to runs and scorings, and makes no more copies than are of use."""
 
-import secrets
+import os
 import subprocess
 import threading
 import time
@@ -95,7 +95,7 @@ class Trees:
         start = time.monotonic()
         # Where there is room, the path gets as long as the template's, so that it fits into binary files.
         room = len(bytes(template.tree)) - len(bytes(self._folder / "tree")) - 1
-        tree = Tree.copy(template, self._folder / secrets.token_hex(64)[: max(8, room)] / "tree")
+        tree = Tree.copy(template, self._folder / os.urandom(64).hex()[: max(8, room)] / "tree")
         with self._changed:
             self._copy_seconds.setdefault(template, time.monotonic() - start)
             self._changed.notify_all()
