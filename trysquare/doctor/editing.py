@@ -1,11 +1,8 @@
-"""Changing the per-user config, and nothing in it but what was asked."""
+"""Changes what was asked in the per-user config, and nothing else in it."""
 
 import io
 from pathlib import Path
 from typing import Any
-
-from ruamel.yaml import YAML
-from ruamel.yaml.util import load_yaml_guess_indent
 
 from trysquare.archive.files import write
 from trysquare.errors import Refusal
@@ -58,6 +55,9 @@ def _section(content: dict[Any, Any], name: str) -> Any:
 
 
 def _save(content: dict[Any, Any]) -> None:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.util import load_yaml_guess_indent
+
     path = user_config.file().resolve()  # It may be a link into a repository of dotfiles.
     before = read_text(path, "per-user config") if path.exists() else ""
     yaml, text = YAML(), io.StringIO()

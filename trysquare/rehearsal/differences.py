@@ -1,4 +1,4 @@
-"""How what one cell's model received differs from the reference's."""
+"""Shows how the request that one cell's model received differs from the reference's."""
 
 import difflib
 import json
@@ -10,7 +10,7 @@ _MOST_LINES = 8
 _WIDTH = 100
 
 Tidy = Callable[[str], str]
-"""Takes out of a text what changes with every launch."""
+"""Such a function takes out of a text what changes with every launch."""
 
 
 def summary(received: Received) -> Iterator[str]:
@@ -32,9 +32,8 @@ def differences(received: Received, reference: Received, tidy: Tidy, *, full: bo
     if tools:
         yield _row("tools", " ".join(tools))
     yield from _text("system", tidy(reference.system), tidy(received.system), full)
-    yield from _text(
-        "messages", tidy("\n".join(reference.messages)), tidy("\n".join(received.messages)), full
-    )
+    before, after = (tidy("\n".join(request.messages)) for request in (reference, received))
+    yield from _text("messages", before, after, full)
 
 
 def _text(label: str, before: str, after: str, full: bool) -> Iterator[str]:

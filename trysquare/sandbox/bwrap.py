@@ -1,4 +1,4 @@
-"""bubblewrap: a private file system and process tree, and the machine's own network."""
+"""Runs a job in bubblewrap, with a private file system and process tree, and the machine's own network."""
 
 import os
 import shutil
@@ -26,7 +26,7 @@ class Bubblewrap(OnTheHost):
     def problem(self) -> str | None:
         if not self._program:
             return "the bwrap program is not installed (Linux only; the package is called bubblewrap)"
-        probe = subprocess.run([*self._confined, "true"], capture_output=True, text=True, check=False)
+        probe = subprocess.run([*self._confined, "true"], capture_output=True, text=True)
         return f"bwrap cannot start here ({probe.stderr.strip()})" if probe.returncode else None
 
     def inside(self, place: Place) -> Place:
@@ -36,7 +36,7 @@ class Bubblewrap(OnTheHost):
         argv = [*(self._open if job.trusted else self._confined)]
         for flag, paths in (("--ro-bind", job.reads), ("--bind", job.writes)):
             for path in () if job.trusted else outermost(paths):
-                if flag == "--bind" or not self._is_visible(path):
+                if flag == "--bind" or not _is_visible(path, self._mounts):
                     argv += [flag, str(path), str(path)]
         argv += ["--bind", str(job.place.tree), str(INSIDE.tree), "--chdir", str(INSIDE.tree)]
         if not job.trusted:
@@ -47,7 +47,7 @@ class Bubblewrap(OnTheHost):
 
     @cached_property
     def _mounts(self) -> dict[Path, bool]:
-        """Whether each path is shown or hidden, outer ones first, without those that change nothing."""
+        """Return whether each path is shown or hidden, outer ones first, less those that change nothing."""
         resolver = Path("/etc/resolv.conf").resolve()
         # A project's own `bin` on PATH makes no toolchain of the sources beside it.
         projects = {path for path in self._hidden - {Path.home()} if os.path.exists(path / ".git")}  # noqa: PTH110
@@ -56,12 +56,9 @@ class Bubblewrap(OnTheHost):
         wanted |= dict.fromkeys(self._hidden - {Path("/")}, False) | dict.fromkeys(self._shown, True)
         mounts: dict[Path, bool] = {}
         for path in sorted(wanted):
-            if path.exists() and wanted[path] != _state(path, mounts):
+            if path.exists() and wanted[path] != _is_visible(path, mounts):
                 mounts[path] = wanted[path]
         return mounts
-
-    def _is_visible(self, path: Path) -> bool:
-        return _state(path, self._mounts)
 
     @cached_property
     def _confined(self) -> list[str]:
@@ -78,7 +75,7 @@ class Bubblewrap(OnTheHost):
 
     @cached_property
     def _open(self) -> list[str]:
-        """The whole machine, folder by folder, which leaves room to mount the tree at its fixed place."""
+        """Return the command that shows the machine folder by folder, leaving room to mount the tree."""
         argv = [str(self._program), *_NAMESPACES, "--proc", "/proc"]
         for path in sorted(set(Path("/").iterdir()) - {Path("/proc"), INSIDE.tree}):
             if path.is_symlink():
@@ -88,5 +85,5 @@ class Bubblewrap(OnTheHost):
         return argv
 
 
-def _state(path: Path, mounts: dict[Path, bool]) -> bool:
+def _is_visible(path: Path, mounts: dict[Path, bool]) -> bool:
     return next((mounts[outer] for outer in (path, *path.parents) if outer in mounts), False)

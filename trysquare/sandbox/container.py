@@ -1,4 +1,4 @@
-"""podman and Docker: the image's programs, the run's two folders, and the machine's own network."""
+"""Runs a job in podman or Docker, with the image's programs, the run's two folders and the host's network."""
 
 import os
 import re
@@ -61,19 +61,15 @@ class Docker:
         return None if answer.returncode else f"sha256:{answer.stdout.strip().removeprefix('sha256:')}"
 
     def has_program(self, name: str, image: str | None = None) -> bool:
-        """With no image to look in, nothing is known to be missing."""
+        """Say whether the image has this program. With no image, nothing is known to be missing."""
         return not image or not self._ask(*self._run, image, "-c", 'command -v "$0"', name).returncode
 
     def wrap(self, job: Job) -> Command:
         assert job.container
         image, cpus, memory = job.container.image, job.container.cpus, job.container.memory
         labels = [_owner(job.place.home), f"trysquare.tree={job.place.tree}"]
-        argv = [
-            self.engine,
-            *self._run,
-            *(f"--label={label}" for label in labels),
-            f"--workdir={INSIDE.tree}",
-        ]
+        argv = [self.engine, *self._run, *(f"--label={label}" for label in labels)]
+        argv += [f"--workdir={INSIDE.tree}"]
         argv += [f"--cpus={cpus}"] if cpus else []
         argv += [f"--memory={memory}", f"--memory-swap={memory}"] if memory else []
         argv += [_mount(job.place.tree, INSIDE.tree), _mount(job.place.home, INSIDE.home)]
@@ -117,7 +113,6 @@ class Docker:
                 capture_output=True,
                 text=True,
                 timeout=_PATIENCE,
-                check=False,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             return subprocess.CompletedProcess(argv, _ENGINE_FAILED, "", str(error))
@@ -137,7 +132,7 @@ def _owner(home: Path) -> str:
 
 
 def _mount(source: Path, target: Path) -> str:
-    """The engines read this as CSV, so quotes let a path hold a comma."""
+    """Return the option for a mount. The engines read it as CSV, so quotes let a path hold a comma."""
     fields = (f"source={source}", f"target={target}")
     return "--mount=type=bind," + ",".join('"' + field.replace('"', '""') + '"' for field in fields)
 

@@ -1,4 +1,4 @@
-"""The `[verdict]` table, checked against the metrics that the validators declare."""
+"""Checks the `[verdict]` table against the metrics that the validators declare."""
 
 from trysquare.errors import suggestion
 from trysquare.spec.config import DefaultsTable
@@ -17,11 +17,8 @@ def load_verdict(
     reader: Reader,
 ) -> Verdict:
     modes = {metric: validator.mode for validator in validators for metric in validator.metrics}
-    for key, metrics in (
-        ("criterion", (table.criterion,)),
-        ("validity", table.validity),
-        ("also", table.also),
-    ):
+    named = {"criterion": (table.criterion,), "validity": table.validity, "also": table.also}
+    for key, metrics in named.items():
         for metric in metrics:
             where = f"[verdict] {key}"
             if metric not in modes:

@@ -1,4 +1,4 @@
-"""Trying tasks for free, several at once, in a scratch folder that is removed afterwards."""
+"""Tries tasks for free, several at once, in a scratch folder that is removed afterwards."""
 
 import fcntl
 from collections import deque
@@ -27,16 +27,12 @@ def tasks_host(machine: Machine, limits: Limits, folder: Path, *, own_clones: bo
     """Return the host for an experiment's `folder`. `own_clones` keeps its clones apart from the runs'."""
     own_workdir(machine.workdir)
     scratch = machine.workdir / "suites" / digest(bytes(folder.resolve()))[:16]
-    return Host(
-        replace(machine, workdir=scratch) if own_clones else machine,
-        limits,
-        scratch,
-        [folder, machine.workdir],
-    )
+    used = replace(machine, workdir=scratch) if own_clones else machine
+    return Host(used, limits, scratch, [folder, machine.workdir])
 
 
 class CheckPool:
-    """Use it as a context manager, which closes the executor. One at a time works on an experiment."""
+    """Runs checks within a `with` block, then closes the executor. An experiment has one pool at a time."""
 
     def __init__(self, executor: Executor, concurrency: int) -> None:
         self.executor = executor

@@ -1,4 +1,4 @@
-"""File operations on trees that an agent has worked in. None of them follows a link that it left."""
+"""Handles the files of trees that an agent has worked in, and never follows a link that it left."""
 
 import errno
 import io
@@ -123,9 +123,8 @@ def scan(root: Path, accessed: set[str] | None = None) -> dict[str, Stamp]:
 
 
 def differing(before: Mapping[str, Stamp], after: Mapping[str, Stamp]) -> set[str]:
-    return {name for name, found in after.items() if before.get(name) != found} | (
-        before.keys() - after.keys()
-    )
+    gone = before.keys() - after.keys()
+    return gone | {name for name, found in after.items() if before.get(name) != found}
 
 
 def clear(root: Path, name: str) -> Path:
@@ -160,11 +159,11 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     except (OSError, RecursionError):
         # Folders may be read-only, as in Go's module cache, or nested deeper than Python goes.
-        subprocess.run(["chmod", "-R", "u+rwx", path], capture_output=True, check=False)
+        subprocess.run(["chmod", "-R", "u+rwx", path], capture_output=True)
         system("rm", "-rf", path)
 
 
 def system(*argv: str | Path) -> None:
-    done = subprocess.run(argv, capture_output=True, start_new_session=True, check=False)
+    done = subprocess.run(argv, capture_output=True, start_new_session=True)
     if done.returncode:
         raise OSError(done.stderr.decode(errors="replace").strip().split("\n")[0])

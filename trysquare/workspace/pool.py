@@ -1,6 +1,6 @@
 """Lends trees to runs and scorings, and makes no more copies than are of use."""
 
-import secrets
+import os
 import subprocess
 import threading
 import time
@@ -95,17 +95,15 @@ class Trees:
         start = time.monotonic()
         # Where there is room, the path gets as long as the template's, so that it fits into binary files.
         room = len(bytes(template.tree)) - len(bytes(self._folder / "tree")) - 1
-        tree = Tree.copy(template, self._folder / secrets.token_hex(64)[: max(8, room)] / "tree")
+        tree = Tree.copy(template, self._folder / os.urandom(64).hex()[: max(8, room)] / "tree")
         with self._changed:
             self._copy_seconds.setdefault(template, time.monotonic() - start)
             self._changed.notify_all()
         return tree
 
     def close(self) -> None:
-        folders = [tree.path.parent for tree in self._idle]
+        commands = [("rm", "-rf", tree.path.parent) for tree in self._idle]
         # They go side by side, since for a large repository this is a good part of a short launch.
-        for removal in [
-            subprocess.Popen(["rm", "-rf", folder], stderr=subprocess.DEVNULL) for folder in folders
-        ]:
+        for removal in [subprocess.Popen(command, stderr=subprocess.DEVNULL) for command in commands]:
             removal.wait()
         self._idle.clear()
