@@ -32,7 +32,7 @@ def launch(stage, *, timeout=150, stop_when=None):
     prompt = stage.root / "prompt"
     prompt.write_bytes(experiment.contents[inputs.prompt])
     with ThreadPoolExecutor() as threads, Processes() as processes:
-        running = threads.submit(processes.run, command, logs, timeout, stdin=prompt)
+        running = threads.submit(processes.run, command, logs, timeout, 1024, prompt)
         while stop_when and not wait([running], 0.02).done:
             if stop_when():
                 processes.stop()
