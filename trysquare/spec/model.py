@@ -118,6 +118,8 @@ class Task(Struct, frozen=True):
     etalon: str
     judging: Judging
     solution: Digest | None = None
+    title: str = ""
+    """People read this instead of the id. It is no input, so editing it changes only the report."""
 
     @property
     def answers(self) -> list[Digest]:

@@ -47,6 +47,7 @@ class SharedTaskTable(TaskTable, frozen=True):
 
 class TaskEntry(TaskTable, frozen=True, kw_only=True):
     id: Name
+    title: Name | None = None
 
 
 class TasksFile(Table, frozen=True):

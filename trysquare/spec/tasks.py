@@ -61,7 +61,8 @@ def load_tasks(file: ScenarioFile, reader: Reader) -> dict[str, TaskDefaults]:
 
 def load_entry(entry: TaskEntry, shared: dict[str, Any], reader: Reader) -> TaskDefaults:
     where = f"[[tasks]] {entry.id!r}"
-    return _task(entry.id, shared | resolve(entry, reader, where), reader, where)
+    keys = shared | resolve(entry, reader, where) | {"title": entry.title or ""}
+    return _task(entry.id, keys, reader, where)
 
 
 def resolve(table: TaskTable, reader: Reader, where: str) -> dict[str, Any]:
@@ -118,5 +119,5 @@ def _task(name: str, keys: dict[str, Any], reader: Reader, where: str) -> TaskDe
         hidden = replace(hidden, command=command, protected=protected)
     given = {key: keys[key] for key in ("test_command", "prepare", "scope") if key in keys}
     judging = Judging(**given, artefacts=keys.get("artefacts", CACHES), hidden=hidden)
-    task = Task(name, keys["repo"], keys["etalon"], judging, keys.get("solution"))
+    task = Task(name, keys["repo"], keys["etalon"], judging, keys.get("solution"), keys.get("title", ""))
     return TaskDefaults(task, {key: keys[key] for key in ("prompt", "setup", "history") if key in keys})
