@@ -5,9 +5,8 @@ import sys
 
 import pytest
 
-from tests import support
+from tests import own_network, support
 from tests.agents.dialects import AGENTS, CLIS, user_files
-from trysquare.rehearsal import offline
 from trysquare.rehearsal.script import Reply
 from trysquare.rehearsal.server import ScriptedModel
 
@@ -65,8 +64,10 @@ class Stage(support.Lab):
 def stage(tmp_path):
     support.need((INSTALLED / "installed").exists(), "the agents are not installed: run .ci/install-agents")
     support.need_sandbox()
-    support.need(offline.available(), "bwrap cannot give the agents a network of their own here")
-    with ScriptedModel(lambda _: Reply("Done.")) as model, offline.own_network(model) as prefix:
+    with (
+        ScriptedModel(lambda _: Reply("Done.")) as model,
+        own_network.serving({model.server_port: model}) as prefix,
+    ):
         yield Stage(tmp_path, model, prefix)
 
 

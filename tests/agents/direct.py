@@ -4,6 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from unittest import mock
 
+from tests.support import write
 from trysquare import sandbox
 from trysquare.agents import agent
 from trysquare.agents.base import Output, Request
@@ -26,7 +27,9 @@ def launch(stage, *, timeout=150, stop_when=None):
         request = Request(inputs, experiment.contents, place, box.inside(place))
         invocation = agent(inputs.cli).prepare(request)
         env = {name: stage.env[name] for name in stage.config["isolation"]["env"]} | invocation.env
-        job = Job(invocation.argv, place, env, invocation.reads, invocation.writes)
+        if login := invocation.login:
+            write(place.home, {login.name: login.file.read_bytes()})
+        job = Job(invocation.argv, place, env, invocation.reads)
         command = box.wrap(job)
     command = command._replace(argv=[*stage.prefix, *command.argv])
     prompt = stage.root / "prompt"

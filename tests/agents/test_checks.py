@@ -10,7 +10,7 @@ from tests import support
 from tests.agents.dialects import AGENTS, CLIS, KEY, skill, user_files
 from trysquare.agents import agent
 from trysquare.agents.base import Request
-from trysquare.agents.logins import Login, parse_settings
+from trysquare.agents.logins import parse_settings
 from trysquare.errors import Refusal
 from trysquare.plan.preconditions import check_files
 from trysquare.sandbox.base import INSIDE, Place
@@ -149,13 +149,21 @@ def test_an_agent_gets_its_own_providers_variables_and_the_networks_only(lab):
     assert set(invocation.secrets.values()) == {"key-of-groq", "a-password"}
 
 
-@pytest.mark.parametrize(("kind", "lent"), [("api_key", False), ("oauth", True)])
-def test_the_login_of_every_provider_is_lent_only_for_a_token_that_may_be_renewed(lab, kind, lent):
+@pytest.mark.parametrize(("kind", "lent"), [("api_key", None), ("oauth", ("scripted",))])
+def test_a_login_is_lent_only_for_a_token_that_may_be_renewed_and_without_other_providers(lab, kind, lent):
     login = {"scripted": {"type": kind, "key": KEY}, "other": {"type": "api_key", "key": "key-of-another"}}
     support.write(lab.root / "home", {".pi/agent/auth.json": json.dumps(login)})
     invocation = prepare(lab, "pi")
-    assert ("other" in json.loads((lab.root / "fresh/.pi/agent/auth.json").read_text())) == lent
-    assert bool(invocation.writes) == ("key-of-another" in invocation.secrets.values()) == lent
+    assert (invocation.login and invocation.login.keys) == lent
+    assert not any("key-of-another" in path.read_text() for path in (lab.root / "fresh").rglob("*.json"))
+
+
+@pytest.mark.parametrize("cli", CLIS)
+def test_an_agent_gets_the_hosts_of_its_endpoint_and_of_a_server_given_by_url(lab, cli):
+    support.write(lab.root / "home", user_files("http://localhost:4000/v1"))
+    server = {"kind": "mcp", "url": "https://docs.example.org/mcp"}
+    invocation = prepare(lab, cli, {"HTTPS_PROXY": "http://proxy.example.org"}, bricks={"docs": server})
+    assert set(invocation.hosts) - {"api.anthropic.com"} == {"localhost:4000", "docs.example.org"}
 
 
 @pytest.mark.parametrize("cli", CLIS)
@@ -166,26 +174,6 @@ def test_a_rehearsal_is_given_no_credential_and_no_endpoint_of_the_users(lab, cl
     given = repr(invocation) + "".join(p.read_text() for p in (lab.root / "fresh").rglob("*") if p.is_file())
     assert KEY not in given and "the-provider" not in given
     assert "http://127.0.0.1:1" in given
-
-
-@pytest.mark.parametrize(
-    ("left", "meanwhile", "kept"),
-    [
-        ("renewed-token", None, "renewed-token"),
-        ("renewed-token", "newer-token", "newer-token"),
-        ("", None, "first-token"),
-    ],
-)
-def test_a_login_is_taken_back_only_when_it_is_the_newest_and_whole(tmp_path, left, meanwhile, kept):
-    login, home = Login(tmp_path / "auth.json", "auth.json"), tmp_path / "home"
-    login.file.write_text(json.dumps({"token": "first-token"}))
-    login.lend(home)
-    (home / "auth.json").unlink()
-    (home / "auth.json").write_text(json.dumps({"token": left}))
-    if meanwhile:
-        login.file.write_text(json.dumps({"token": meanwhile}))
-    assert kept in login.take_back(home).values()
-    assert json.loads(login.file.read_text()) == {"token": kept}
 
 
 def test_settings_may_hold_comments_and_trailing_commas():

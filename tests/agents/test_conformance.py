@@ -190,7 +190,7 @@ def test_a_login_that_is_renewed_in_the_sandbox_reaches_the_user(stage, renew):
         Reply(call=shell("codex", renew.format(new=new, file="~/.codex/auth.json"))), DONE
     )
     stage("run")
-    assert (stage.home / ".codex/auth.json").read_text().strip() == new
+    assert json.loads((stage.home / ".codex/auth.json").read_text()) == json.loads(new)
 
 
 def test_what_claude_code_stores_in_its_login_reaches_the_user_while_the_run_goes_on(stage):
@@ -199,6 +199,10 @@ def test_what_claude_code_stores_in_its_login_reaches_the_user_while_the_run_goe
     seen = []
 
     def script(request):
+        if request.results:
+            support.wait_for(
+                lambda: "stored-dummy" in (stage.home / ".claude/.credentials.json").read_text(), 10
+            )
         seen.append("stored-dummy" in (stage.home / ".claude/.credentials.json").read_text())
         return (
             DONE if request.results else Reply(call=shell("claude", f"MCP_CLIENT_SECRET=stored-dummy {add}"))

@@ -1,13 +1,6 @@
-import subprocess
-import sys
-
 import pytest
 
-from tests import support
 from tests.agents.dialects import KEY, MCP_SERVER, skill
-from trysquare.rehearsal import offline
-from trysquare.rehearsal.script import Reply
-from trysquare.rehearsal.server import ScriptedModel
 
 
 @pytest.mark.real_agents
@@ -84,24 +77,6 @@ def test_a_rehearsed_agent_has_neither_the_login_nor_the_named_variables(stage):
     stage.scenario["variants"]["spy"] = {"harness": ["spy"]}
     output = stage("rehearse", "--full")
     assert "SEEN undefined" in output and KEY not in output
-
-
-def test_in_its_own_network_a_command_reaches_the_scripted_model_and_no_other_server():
-    support.need(offline.available(), "bwrap cannot make a network here")
-    ask = "import sys, urllib.request as u; u.urlopen(sys.argv[1], sys.argv[2].encode())"
-    body = '{"model": "m", "messages": [], "stream": true}'
-    with (
-        ScriptedModel(lambda _: Reply("Hi")) as ours,
-        ScriptedModel(lambda _: Reply("Hi")) as other,
-        offline.own_network(ours) as prefix,
-    ):
-        for model in (ours, other):
-            subprocess.run(
-                [*prefix, sys.executable, "-c", ask, f"{model.url}/messages", body],
-                env={},
-                capture_output=True,
-            )
-    assert (len(ours.received), len(other.received)) == (1, 0)
 
 
 def test_a_scenario_of_command_agents_cannot_be_rehearsed(lab):

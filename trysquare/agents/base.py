@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import Struct
 
+from trysquare.agents.logins import Login
 from trysquare.archive.records import Cause, Ending, Transcript, Usage
 from trysquare.processes.runner import Outcome
 from trysquare.sandbox.base import Place
@@ -39,9 +40,12 @@ class Invocation(Struct, frozen=True):
     env: dict[str, str] = {}
     reads: list[Path] = []
     """The sandbox must show these paths of this machine."""
-    writes: list[Path] = []
     secrets: dict[str, str] = {}
     """The agent can reach these credentials, given by label. Their values are masked in the archive."""
+    hosts: list[str] = []
+    """The agent needs these hosts, written as in the key `network`."""
+    login: Login | None = None
+    """The agent is to be lent a copy of this."""
 
 
 class Output(Struct, frozen=True):
@@ -69,8 +73,6 @@ class Reading(Struct):
     """The agent's own session files are archived with the run."""
     answer: dict[str, Any] | None = None
     """A judge answers with `{"metrics": {...}, "reasons": {...}}`."""
-    secrets: dict[str, str] = {}
-    """The agent renewed these credentials during the run. They are masked like those of its Invocation."""
     cause: Cause | None = None
     retry_at: float | None = None
     """The provider says that a rate limit or a usage cap ends at this time, in seconds since the epoch."""

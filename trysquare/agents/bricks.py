@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from trysquare.agents.home import OURS, AgentHome
+from trysquare.agents.hosts import named_hosts
 from trysquare.sandbox.programs import locate
 from trysquare.spec.bricks import SERVER_FILE, SKILL_FILE, Server, front_matter
 from trysquare.spec.model import Brick, Contents, Inputs
@@ -88,6 +89,7 @@ def place_servers(home: AgentHome) -> dict[str, dict[str, Any]]:
     for server in servers(request.inputs, request.contents):
         if server.command is None:
             placed[server.name] = {"url": server.url}
+            home.need_hosts(named_hosts(server.url))
             continue
         argv, reads = locate(server.command, request.contents, request.place.home / OURS / server.name)
         home.reads += reads

@@ -29,7 +29,8 @@ _PROVIDERS = {
     "foundry": ("anthropic-foundry", "ANTHROPIC_FOUNDRY_RESOURCE ANTHROPIC_FOUNDRY_BASE_URL"),
 }
 # Nobody is there to approve a tool, and skipping the permission checks is refused to root.
-_TOOLS = ("Bash", "Edit", "Write", "Read", "NotebookEdit", "Skill", "Agent", "WebFetch", "WebSearch")
+_TOOLS = ("Bash", "Edit", "Write", "Read", "NotebookEdit", "Skill", "Agent")
+_WEB_TOOLS = ("WebFetch", "WebSearch")
 _RULES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/CLAUDE.md", ".claude/rules/**")
 _PLUGIN_PARTS = {".claude-plugin", "skills", "agents", "commands", "hooks", ".mcp.json"}
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"]+)"|([^\s#]+)\b)')
@@ -123,7 +124,12 @@ def _tool_options(home: AgentHome) -> list[str]:
         server["type"] = "http" if "url" in server else "stdio"
     for file, group in ((f"{OURS}/other-mcp.json", servers), (_SERVERS, given)):
         options += ["--mcp-config", home.write(file, {"mcpServers": group})] if group else []
-    return [*options, "--allowedTools=" + ",".join([*_TOOLS, *(f"mcp__{name}" for name in servers | given)])]
+    tools = [*_TOOLS, *(f"mcp__{name}" for name in servers | given)]
+    if home.request.inputs.web:
+        tools += _WEB_TOOLS
+    else:
+        options.append(f"--disallowedTools={','.join(_WEB_TOOLS)}")
+    return [*options, f"--allowedTools={','.join(tools)}"]
 
 
 def _user_folder() -> Path:
@@ -150,9 +156,7 @@ def _connect(home: AgentHome) -> Json:
     if provider != "anthropic":
         home.env[f"CLAUDE_CODE_USE_{provider.upper()}"] = "1"
         return {}
-    if home.share_login(login := _login()) and not login.file.is_symlink():
-        # A renewal would replace the link, and reach other runs only once this one has ended.
-        home.env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(login.file.resolve().parent)
+    home.share_login(_login(), [provider])
     state = logins.content(logins.user_folder("CLAUDE_CONFIG_DIR", "") / ".claude.json")
     if console_login := {name: state[name] for name in ("primaryApiKey",) if name in state}:
         home.write(".claude.json", console_login)
@@ -188,7 +192,7 @@ class _ClaudeReader(OutputReader):
         summed = total(self.replies.values()) or Usage(turns=0)
         best = self.totals if self.totals.tokens >= summed.tokens else summed
         self.spend(msgspec.structs.replace(best, turns=(summed.turns or 0) + self.compactions))
-        return self.conclude(_login())
+        return self.conclude()
 
     def take(self, event: Json) -> None:
         main = not event.get("parent_tool_use_id")

@@ -13,6 +13,7 @@ from trysquare.agents import bricks, judge_answer, logins
 from trysquare.agents.base import Invocation, Output, Reading, Request
 from trysquare.agents.cell_checks import DEFAULT_LEVEL, check_cell, check_rules_not_overridden
 from trysquare.agents.home import OURS, SCRIPTED_KEY, AgentHome
+from trysquare.agents.hosts import named_hosts, provider_hosts
 from trysquare.agents.output_reader import Json, OutputReader, count, epoch, text_of
 from trysquare.agents.provider_errors import record_failure
 from trysquare.archive.records import Event, Usage
@@ -26,6 +27,7 @@ _SCHEMA = f"{OURS}/schema.json"
 _LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent", DEFAULT_LEVEL)
 _ROLE_KEYS = ("name", "description", "model", "model_reasoning_effort", "sandbox_mode")
 _NOT_FOR_A_JUDGE = ("shell_tool", "view_image", "goals", "sleep_tool", "image_generation")
+_BUILT_IN = {"ollama": "http://localhost:11434", "lmstudio": "http://localhost:1234"}
 _LOG_FILTER = (
     "error,opentelemetry_sdk=off,opentelemetry_otlp=off,codex_otel.trace_safe[{retry.delay_ms}]=trace"
 )
@@ -78,12 +80,13 @@ class Codex:
             home.write(f"{_HOME}/agents/{agent.name}.toml", tomli_w.dumps(role))
         # As options, these win over the repository's own .codex/config.toml.
         fixed = level | {"model_provider": provider}
+        if request.answer or not inputs.web:
+            fixed["web_search"] = "disabled"
         if system := home.write_system_prompt():
             fixed["model_instructions_file"] = system
         argv = ["codex", "exec", "--json", "--skip-git-repo-check", "--model", inputs.model]
         argv += [f"--config={name}={json.dumps(value, ensure_ascii=False)}" for name, value in fixed.items()]
         if request.answer:
-            config["web_search"] = "disabled"
             schema = home.write(_SCHEMA, judge_answer.schema(request.answer))
             argv += ["--sandbox=read-only", "--output-schema", schema]
         else:
@@ -117,15 +120,18 @@ def _connect(home: AgentHome) -> tuple[str, Json]:
     provider = settings.get("model_providers", {}).get(name, {})
     config = {key: settings[key] for key in ("openai_base_url", "chatgpt_base_url") if key in settings}
     home.pass_provider(name)
+    home.need_hosts(named_hosts([config, provider.get("base_url", _BUILT_IN.get(name))]))
     home.pass_on([provider.get("env_key", ""), *provider.get("env_http_headers", {}).values()])
     home.mask(name, {key: value for key, value in provider.items() if key != "env_http_headers"})
     if key := os.environ.get(provider.get("env_key", "")):
         home.mask(name, {"key": key})
     if name == "openai" or provider.get("requires_openai_auth"):
         home.pass_on(["CODEX_API_KEY", "OPENAI_API_KEY"])
+        # With a key too, Codex gets its list of models from the subscription's host.
+        home.need_hosts(() if provider.get("base_url") else [*provider_hosts("openai"), "chatgpt.com"])
         # `codex exec` reads neither OPENAI_API_KEY nor OPENAI_BASE_URL by itself.
         key = home.env.get("CODEX_API_KEY") or home.env.get("OPENAI_API_KEY")
-        if ("CODEX_API_KEY" in home.env or not home.share_login(_login())) and key:
+        if ("CODEX_API_KEY" in home.env or not home.share_login(_login(), ["openai"])) and key:
             home.write(_login().name, {"auth_mode": "apikey", "OPENAI_API_KEY": key})
         if "OPENAI_BASE_URL" in home.env:
             config.setdefault("openai_base_url", home.env.pop("OPENAI_BASE_URL"))
@@ -165,7 +171,7 @@ class _CodexReader(OutputReader):
             self.reading.answer = judge_answer.parse(self.reading.transcript.response)
         if failed := re.search("required MCP servers failed.*", tail(self.output.stderr, 4000)):
             self.spoil("setup_failed", failed[0][:300])
-        return self.conclude(_login())
+        return self.conclude()
 
     def explain_failure(self) -> None:
         """Classify the last error again, with what the session and the log add to the stream's words."""

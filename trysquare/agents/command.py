@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from trysquare.agents.base import LONGEST_LINE, Invocation, Output, Reading, Request, json_lines, json_object
+from trysquare.agents.hosts import provider_hosts
 from trysquare.agents.provider_errors import record_failure
 from trysquare.archive.records import Event, Transcript, Usage
 from trysquare.errors import Refusal
@@ -72,7 +73,7 @@ class CommandAgent:
         filled = [_PLACEHOLDER.sub(lambda match: values[match[1]], word) for word in arguments]
         program = msgspec.structs.replace(inputs.command, words=(first, *filled))
         argv, reads = locate(program, request.contents, home / ".program")
-        return Invocation(argv, reads=reads)
+        return Invocation(argv, reads=reads, hosts=provider_hosts(inputs.provider))
 
     def read(self, output: Output) -> Reading:
         report, answer = None, None

@@ -8,9 +8,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from trysquare.agents import judge_answer, logins
 from trysquare.agents.base import Invocation, Request
-from trysquare.agents.variables import CLOUD_FILES, FILE_VARIABLES, NETWORK, PROXIES, provider_variables
+from trysquare.agents.hosts import named_hosts, provider_hosts, subscription_hosts
+from trysquare.agents.variables import CLOUD_FILES, FILE_VARIABLES, NETWORK, provider_variables
+from trysquare.network.door import PROXY_VARIABLES
 from trysquare.spec.model import Brick
 
 OURS = ".trysquare"
@@ -28,12 +32,13 @@ class AgentHome:
         self.request = request
         self.env: dict[str, str] = {}
         self.reads: list[Path] = []
-        self.writes: list[Path] = []
+        self.hosts: list[str] = named_hosts(request.endpoint)
+        self.login: logins.Login | None = None
         self.secrets: dict[str, str] = {}
         self.pass_on(NETWORK)
         if request.endpoint:
             # The scripted model forwards nothing, so as a proxy it is a dead end.
-            self.env |= dict.fromkeys(PROXIES, request.endpoint)
+            self.env |= dict.fromkeys(PROXY_VARIABLES, request.endpoint)
             self.env |= dict.fromkeys(("NO_PROXY", "no_proxy"), str(urlsplit(request.endpoint).hostname))
 
     @property
@@ -82,6 +87,7 @@ class AgentHome:
             else:
                 self.mask("", {name: value})
             self.env[name] = value
+            self.need_hosts(named_hosts(value) if name not in NETWORK else ())
 
     def adopt(self, label: str, settings: dict[str, Any], reference: str) -> dict[str, Any]:
         """Return the user's settings, after passing on the variables they name and masking their keys."""
@@ -89,42 +95,46 @@ class AgentHome:
         self.pass_on(name for name in re.findall(reference, text) if not _LOCATES_HOME.fullmatch(name))
         filled = re.sub(reference, lambda match: json.dumps(os.environ.get(match[1], ""))[1:-1], text)
         self.mask(label, json.loads(filled))
+        self.need_hosts(named_hosts({k: v for k, v in json.loads(filled).items() if k != "headers"}))
         return settings
 
     def pass_provider(self, provider: str) -> None:
         self.pass_on(provider_variables(provider))
+        self.need_hosts(provider_hosts(provider))
         for name in () if self.request.endpoint else CLOUD_FILES.get(provider, ()):
             if (path := Path.home() / name).exists() and not self._path(name).is_symlink():
                 self._path(name).symlink_to(path.resolve())
                 self.reads.append(path.resolve())
                 self.mask(path.name, logins.content(path))
 
+    def need_hosts(self, hosts: Iterable[str]) -> None:
+        """Let the agent reach these hosts. In a rehearsal it reaches only the scripted model."""
+        self.hosts += () if self.request.endpoint else hosts
+
     def mask(self, label: str, settings: object) -> None:
         """Note the credentials among settings that the agent can read."""
         self.secrets |= logins.credentials(label, settings)
 
-    def share_login(self, login: logins.Login) -> bool:
-        """Lend the user's stored login to the agent, and return whether there is one."""
+    def share_login(self, login: logins.Login, providers: Iterable[str]) -> bool:
+        """Have the user's stored login lent to the agent, and return whether there is one."""
         if self.request.endpoint or not login.file.is_file():
             return False
-        self.writes.append(login.lend(self.request.place.home))
-        self.mask(login.file.name, logins.content(login.file))
+        self.login = login
+        if any("refresh" in label.lower() for label in logins.credentials("", logins.content(login.file))):
+            self.need_hosts(host for provider in providers for host in subscription_hosts(provider))
         return True
 
     def stored_keys(self, login: logins.Login, providers: Iterable[str]) -> dict[str, Any]:
-        """Return the plain keys of these providers, from a login that has an entry for each provider.
-
-        The file holds every other provider's too, so it is lent only when a token may need renewing.
-        """
+        """Return the plain keys of these providers, or have their entries lent if one can be renewed."""
         stored = {} if self.request.endpoint else logins.content(login.file)
         entries = {name: stored[name] for name in providers if isinstance(stored.get(name), dict)}
-        if any(entry.get("type") == "oauth" for entry in entries.values()):
-            self.share_login(login)
+        if renewable := [name for name, entry in entries.items() if entry.get("type") == "oauth"]:
+            self.share_login(replace(login, keys=tuple(entries)), renewable)
             return {}
         return entries
 
     def invocation(self, argv: list[str]) -> Invocation:
-        return Invocation(argv, self.env, self.reads, self.writes, self.secrets)
+        return Invocation(argv, self.env, self.reads, self.secrets, self.hosts, self.login)
 
     def _path(self, name: str) -> Path:
         path = self.request.place.home / name

@@ -13,7 +13,6 @@ from typing import Any
 from msgspec import Struct
 
 from trysquare.errors import Refusal
-from trysquare.spec.model import digest
 
 _SECRET_NAME = re.compile(r"(key|key_id|token|secret|password|headers|access|refresh)$", re.IGNORECASE)
 _SHORTEST_SECRET = 8
@@ -23,37 +22,13 @@ _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[]}])")
 
 
 class Login(Struct, frozen=True):
-    """Lends a stored login by a link and not a copy, because renewing a token ends the old one."""
+    """A file in which an agent stores the user's login. `login_copy` lends it."""
 
     file: Path
     name: str
     """The agent looks for the login at this path of its fresh home."""
-
-    def lend(self, home: Path) -> Path:
-        """Link the login into the agent's home, and return the file that the agent must be able to write."""
-        link = home / self.name
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(self.file.resolve())
-        self._receipt(home).write_text(digest(self.file.read_bytes()))
-        return self.file.resolve()
-
-    def take_back(self, home: Path) -> dict[str, str]:
-        """Keep a token that the agent renewed by replacing the link, and return the present credentials."""
-        link, receipt = home / self.name, self._receipt(home)
-        if not (is_own_file(receipt, home) and self.file.is_file()):
-            return {}
-        renewed = content(link) if is_own_file(link, home) else {}
-        # A login that changed meanwhile was renewed by someone else, and theirs stands.
-        untouched = receipt.read_bytes() == digest(self.file.read_bytes()).encode()
-        if untouched and credentials("", renewed) and renewed.keys() >= content(self.file).keys():
-            # In place: the sandboxes of runs in flight hold this very file.
-            with suppress(OSError), self.file.open("r+b") as file:
-                file.write(link.read_bytes())
-                file.truncate()
-        return credentials("login token", content(self.file)) | credentials("renewed token", renewed)
-
-    def _receipt(self, home: Path) -> Path:
-        return home / f"{self.name}.lent"
+    keys: tuple[str, ...] | None = None
+    """Only these entries are lent, where the file has one for each provider."""
 
 
 def is_own_file(path: Path, home: Path) -> bool:

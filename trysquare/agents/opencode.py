@@ -10,6 +10,7 @@ from trysquare.agents import bricks, judge_answer, logins
 from trysquare.agents.base import Invocation, Output, Reading, Request
 from trysquare.agents.cell_checks import DEFAULT_LEVEL, check_cell
 from trysquare.agents.home import NOTES, OURS, SCRIPTED_KEY, AgentHome
+from trysquare.agents.hosts import named_hosts, provider_hosts
 from trysquare.agents.output_reader import Json, OutputReader, count, price
 from trysquare.archive.records import Event, Usage
 from trysquare.errors import Refusal
@@ -67,6 +68,8 @@ class Opencode:
         }
         if system := home.write_system_prompt():
             config["agent"]["build"] = {"prompt": f"{{file:{system}}}"}
+        if not inputs.web:
+            config["permission"] = dict.fromkeys(("webfetch", "websearch", "codesearch"), "deny")
         if request.answer:
             config["permission"] = {"*": "deny", "verdict": "allow"}
             home.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
@@ -150,6 +153,8 @@ def _connect(home: AgentHome) -> Json:
     # The catalogue that the user's opencode last fetched, so that no run fetches another.
     if (catalogue := logins.user_folder("XDG_CACHE_HOME", ".cache") / "opencode/models.json").is_file():
         home.env["OPENCODE_MODELS_PATH"] = home.write(f"{OURS}/models.json", catalogue.read_bytes())
+        known = logins.content(catalogue) if not all(map(provider_hosts, names)) else {}
+        home.need_hosts(named_hosts([known.get(name, {}).get("api") for name in names]))
     if keys := home.stored_keys(_login(), names):
         home.write(_login().name, keys)
         home.mask("auth.json", keys)
@@ -202,7 +207,7 @@ class _OpencodeReader(OutputReader):
         if self.usage and self.output.inputs.thinking != DEFAULT_LEVEL:
             self.reading.thinking = self.output.inputs.thinking  # The hook stops a run at any other.
         self.reading.sessions = [notes for notes in self.files(NOTES) if notes.stat().st_size]
-        return self.conclude(_login())
+        return self.conclude()
 
     def take_note(self, note: Json) -> None:
         if note.get("ending") in ("mismatch", "setup_failed"):

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from trysquare.agents.base import Output, Reading, json_lines
-from trysquare.agents.logins import Login, is_own_file
+from trysquare.agents.logins import is_own_file
 from trysquare.agents.model_names import same_model
 from trysquare.agents.provider_errors import record_failure
 from trysquare.archive.records import RESULTS, Ending, Event, Usage, total
@@ -128,10 +128,9 @@ class OutputReader:
         self._room -= len(kept)
         return kept if kept == value else f"{kept}[... {len(value) - len(kept)} more characters]"
 
-    def conclude(self, login: Login) -> Reading:
+    def conclude(self) -> Reading:
         """Return the reading. A result stands only if the agent had finished, since it might have gone on."""
         reading, outcome = self.reading, self.output.outcome
-        reading.secrets = login.take_back(self.output.home)
         left_by_itself = outcome.how == "exited" and outcome.code in (0, 1)
         if reading.ending in RESULTS and not (reading.final or left_by_itself):
             self.resume()

@@ -161,7 +161,7 @@ class _PiReader(OutputReader):
         # Two views of nested work: what tools reported, and what the hook saw in other pi processes.
         views = (self.by_subagents or Usage(), self.by_tools or Usage())
         self.spend(max(views, key=lambda usage: usage.tokens))
-        return self.conclude(_login())
+        return self.conclude()
 
     def take_note(self, note: Json) -> None:
         if note.get("ending") in ("mismatch", "setup_failed"):

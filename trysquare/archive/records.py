@@ -5,10 +5,11 @@ from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trysquare.spec.model import Digest, Inputs, Limits, Run
 
-FORMAT = 1
+FORMAT = 2
 
 Ending = Literal[
     "finished",
@@ -23,8 +24,8 @@ Ending = Literal[
 ]
 RESULTS: frozenset[Ending] = frozenset({"finished", "timeout", "limit"})
 """The endings that are scored, and never launched again."""
-Cause = Literal["overflow", "refusal", "memory", "rate_limit", "usage_cap", "outage"]
-"""Why an attempt ended as it did, where that is known."""
+Cause = Literal["overflow", "refusal", "memory", "rate_limit", "usage_cap", "outage", "blocked"]
+"""Why an attempt ended as it did, if that is known. `blocked` means that we refused its provider's host."""
 MENDED_BY_WAITING: frozenset[Cause] = frozenset({"rate_limit", "usage_cap", "outage"})
 State = Literal["valid", "validator_failed", "unscored", "empty", "missing"]
 
@@ -98,6 +99,7 @@ class Attempt(Record):
     duration: float = 0
     cause: Cause | None = None
     started: datetime | None = None
+    refused: list[str] = []
     scratch: str | None = None
     """Until the attempt is concluded: the key of its folder in the workdir."""
 
@@ -125,6 +127,8 @@ class Result(Record):
     cause: Cause | None = None
     started: datetime | None = None
     """When the agent was started, in UTC. The first release did not record it."""
+    refused: list[str] = []
+    """The hosts that the agent asked for and that its network did not allow."""
 
 
 class Conditions(Struct, frozen=True, omit_defaults=True):
@@ -147,6 +151,10 @@ class Configuration(Record):
     inputs: Inputs
     model_answered: str | None = None
     thinking_answered: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.format == 1:  # Its runs had the machine's network and their web tools, and did not say so.
+            self.inputs = replace(self.inputs, network="host", web=True)
 
 
 class Score(Record):
@@ -191,6 +199,7 @@ class Row(Struct, kw_only=True):
     model_answered: str | None = None
     timed_out: list[str] = []
     """The metrics whose test command met its time limit."""
+    refused: list[str] = []
 
 
 class Stop(Struct, frozen=True):

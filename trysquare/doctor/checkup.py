@@ -113,7 +113,7 @@ def _workdir(path: Path) -> Diagnosis:
 
 def _programs(executor: LocalExecutor, image: str | None) -> Iterator[tuple[str, Diagnosis]]:
     host, machine = executor.host, executor.host.machine
-    problem = "\n".join(executor.missing(Requirements(image)))
+    problem = "\n".join(executor.missing(Requirements(image, sealed=True)))
     yield "sandbox", _sandbox(executor, image, problem)
     unable = "the sandbox does not work" if problem else ""
     if host.sandbox.takes_image and not image:
@@ -172,7 +172,7 @@ def _cluster(machine: Machine, image: str | None) -> Diagnosis:
 
     try:
         with closing(ClusterExecutor(Host(machine, Limits(), machine.workdir), lambda _: None)) as executor:
-            problems, members = executor.missing(Requirements(image)), executor.pool.members
+            problems, members = executor.missing(Requirements(image, sealed=True)), executor.pool.members
     except Refusal as refusal:
         return Diagnosis("Fail", str(refusal))
     if problems:

@@ -1,14 +1,15 @@
 """One attempt of an agent or a judge, from its spec to its result.
 
-The steps are: borrow a tree, write down what is about to start, run the agent, capture its patch, read its
-output, and write the result. Each leaves its files in the attempt's folder, so another process can finish
-an attempt whose launch died.
+The steps are: borrow a tree and the login, open a private network, write down what is about to start, run the
+agent, capture its patch, read its output, and write the result. Each leaves its files in the attempt's
+folder, so another process can finish an attempt whose launch died.
 """
 
+import json
 import re
 import shutil
 import signal
-from contextlib import closing
+from contextlib import closing, nullcontext
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -17,14 +18,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trysquare.agents import agent
+from trysquare.agents import agent, login_copy
 from trysquare.agents.base import Output, Reading, Request
 from trysquare.archive.files import file_digest, write, write_record
 from trysquare.archive.records import RESULTS, Conditions, Transcript
 from trysquare.errors import DamagedTree, Interrupted, SetupFailed
 from trysquare.execution.executor import AttemptResult, AttemptSpec, files_of
-from trysquare.execution.host import Host
+from trysquare.execution.host import Host, network_folder
 from trysquare.execution.redaction import Redaction
+from trysquare.network.visits import Visits
 from trysquare.processes.runner import Outcome, tail
 from trysquare.sandbox.base import INSIDE, Place
 from trysquare.spec.cells import FEEDBACK_HEADING
@@ -33,7 +35,7 @@ from trysquare.workspace import extension
 from trysquare.workspace.cell_files import given_files, hide_from_git, placed_files
 from trysquare.workspace.files import remove
 from trysquare.workspace.patch import Files, capture
-from trysquare.workspace.source import Source
+from trysquare.workspace.template import Template
 from trysquare.workspace.tree import Tree
 
 _NO_RESULT_EVEN_AT_A_TIMEOUT = ("provider_error", "mismatch", "setup_failed")
@@ -64,7 +66,7 @@ def perform(host: Host, spec: AttemptSpec, folder: Path) -> AttemptResult:
             return _conclude(host, _run_agent(host, spec, folder / "tree", None, folder), folder)
         with host.lend(spec.inputs, spec.commit, spec.contents) as (tree, placed):
             hide_from_git(tree, placed.keys() - given_files(spec.inputs))
-            attempt = _run_agent(host, spec, tree.path, tree.template.source, folder)
+            attempt = _run_agent(host, spec, tree.path, tree.template, folder)
             return _conclude(host, attempt, folder, tree, placed)
     except SetupFailed as failure:
         return AttemptResult("setup_failed", str(failure))
@@ -101,8 +103,9 @@ def recover(host: Host, folder: Path) -> AttemptResult | None:
 
 
 def _run_agent(
-    host: Host, spec: AttemptSpec, tree: Path, source: Source | None, folder: Path
+    host: Host, spec: AttemptSpec, tree: Path, template: Template | None, folder: Path
 ) -> StartedAttempt:
+    source = template.source if template else None
     inputs, workspace = spec.inputs, host.workspace(tree, folder, spec.inputs, source)
     place, inside = workspace.place, host.sandbox.inside(workspace.place)
     place.home.mkdir()
@@ -130,16 +133,18 @@ def _run_agent(
         sccache=host.machine.build.sccache,
         tree=str(tree),
         inside=(str(inside.tree), str(inside.home)),
-        secrets=host.named_variables | invocation.secrets,
+        secrets=host.named_variables | invocation.secrets | (host.secrets_in(template) if template else {}),
         started=datetime.now(UTC).replace(microsecond=0),
     )
-    write(folder / "started.json", msgspec.json.encode(attempt))
-    access = {
-        "env": host.named_variables | invocation.env,
-        "reads": invocation.reads,
-        "writes": invocation.writes,
-    }
-    workspace.run(invocation.argv, timeout=None, stdin=folder / "prompt", **access)
+    env, login = host.named_variables | invocation.env, invocation.login
+    with (
+        login_copy.lend(login, folder, host.limits.timeout, host.processes.stopped)
+        if login
+        else nullcontext(),
+        host.networked(workspace, inputs.network, invocation.hosts, env) as workspace,
+    ):
+        write(folder / "started.json", msgspec.json.encode(attempt))
+        workspace.run(invocation.argv, stdin=folder / "prompt", env=env, reads=invocation.reads)
     return attempt
 
 
@@ -147,15 +152,17 @@ def _conclude(
     host: Host, attempt: StartedAttempt, folder: Path, tree: Tree | None = None, placed: Files | None = None
 ) -> AttemptResult:
     """Capture the patch, save the session and write the result, after which the tree is not needed."""
-    files = files_of(folder)
-    patch = files / "diff.patch"
-    patch.touch()
-    changes = capture(tree, placed or {}, patch, files / "base.patch", host.thread_dir) if tree else []
-    reading = _read(attempt, folder, worked=bool(changes))
     paths = {attempt.tree: str(INSIDE.tree), str(folder / "home"): str(INSIDE.home)}
-    redaction = Redaction(attempt.secrets | reading.secrets, paths | host.private_paths)
+    redaction = Redaction(attempt.secrets | login_copy.settle(folder), paths | host.private_paths)
+    patch, base = (files_of(folder) / name for name in ("diff.patch", "base.patch"))
+    patch.touch()
+    changes = capture(tree, placed or {}, patch, base, host.thread_dir, redaction.files) if tree else []
+    reading, visits = _read(attempt, folder, worked=bool(changes)), Visits(network_folder(folder))
+    refused = sorted({redaction.text(name) for name in visits.refused})
+    if refused and not ((changes and reading.ending in RESULTS) or (reading.usage and reading.usage.tokens)):
+        _blame_the_network(reading, refused, reached_any=bool(visits.reached))
     detail = redaction.text(reading.detail)[:2000]
-    if redaction.patch(patch):
+    if redaction.has_masked_a_file:
         detail = f"{detail} (a credential is masked in the patch)".lstrip()
     if attempt.feedback:
         _separate_feedback(reading.transcript)
@@ -168,6 +175,7 @@ def _conclude(
         usage=reading.usage,
         duration=round(Outcome.left_in(folder / "logs").seconds, 3),
         started=attempt.started,
+        refused=refused,
         patch=file_digest(patch),
         changes=changes,
         answer=redaction.within(reading.answer),
@@ -180,6 +188,25 @@ def _conclude(
     if tree or not attempt.conditions.commit:
         result.save(folder)
     return result
+
+
+def _blame_the_network(reading: Reading, refused: list[str], *, reached_any: bool) -> None:
+    """Name the refused hosts of an attempt that did nothing. If it reached no other, one is its provider."""
+    if reading.ending == "interrupted" or (reached_any and reading.ending in RESULTS):
+        return
+    advice = (
+        f"the sandbox refused {', '.join(refused[:5])}. If the agent's model is there, add under "
+        f"[task]: network = {json.dumps(refused[:5])}"
+    )
+    if reached_any:
+        reading.detail = f"{advice}. {reading.detail}"
+    else:
+        reading.ending, reading.cause, reading.retry_at, reading.detail = (
+            "provider_error",
+            "blocked",
+            None,
+            advice,
+        )
 
 
 def _without_patch(host: Host, folder: Path, damage: DamagedTree) -> AttemptResult:

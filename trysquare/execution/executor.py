@@ -43,6 +43,7 @@ class AttemptResult(Struct):
     usage: Usage | None = None
     duration: float = 0
     started: datetime | None = None
+    refused: list[str] = []
     patch: Digest = ""
     changes: list[Change] = []
     answer: dict[str, Any] | None = None

@@ -4,11 +4,13 @@ import fcntl
 import os
 import secrets
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from msgspec.structs import replace
 
 from trysquare import sandbox
 from trysquare.agents import agent
@@ -16,11 +18,13 @@ from trysquare.errors import DamagedTree, Interrupted, Refusal, SetupFailed
 from trysquare.execution.once import Once
 from trysquare.execution.redaction import Redaction, credentials
 from trysquare.execution.requirements import image_digest
+from trysquare.execution.setup_secrets import setup_secrets
 from trysquare.processes.runner import Processes, output_tail
 from trysquare.sandbox.base import INSIDE, Container
 from trysquare.sandbox.programs import locate
 from trysquare.spec.config import address, is_url
-from trysquare.spec.model import Contents, Experiment, Inputs, Limits, Machine, Program, digest
+from trysquare.spec.model import Contents, Experiment, Inputs, Limits, Machine, Network, Program, digest
+from trysquare.spec.network import local_services
 from trysquare.workspace import cargo
 from trysquare.workspace.cell_files import placed_files
 from trysquare.workspace.files import remove
@@ -30,6 +34,11 @@ from trysquare.workspace.source import Source, own_workdir, pin
 from trysquare.workspace.template import Template
 from trysquare.workspace.tree import Tree
 from trysquare.workspace.workspace import Workspace
+
+
+def network_folder(folder: Path) -> Path:
+    """Return where the proxy keeps its door and its visits, within a workspace's private folder."""
+    return folder / "network"
 
 
 class Host:
@@ -126,6 +135,31 @@ class Host:
         container = Container(image, inputs.cpus, inputs.memory) if image else None
         return Workspace(tree, folder, self.sandbox, self.processes, self.limits, container, variables)
 
+    @contextmanager
+    def networked(
+        self,
+        workspace: Workspace,
+        network: Network,
+        hosts: Sequence[str] | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> Iterator[Workspace]:
+        """Give the workspace the scenario's network. An agent adds the `hosts` and `variables` of its own."""
+        if network == "host" or not self.sandbox.can_seal:
+            yield workspace
+        elif hosts is None and not network:
+            yield replace(workspace, sealed=True)
+        else:
+            from trysquare.network.proxy import proxy  # It loads asyncio.
+
+            allowed, named = [*(hosts or ()), *network], os.environ | dict(variables or {})
+            with proxy(network_folder(workspace.folder), allowed, named) as door:
+                yield replace(workspace, sealed=True, door=door)
+
+    def turn(self, network: Network) -> Path | None:
+        """Return the lock at which test commands take turns, if they could meet on a port or in a service."""
+        shared = network == "host" or not self.sandbox.can_seal or local_services(network)
+        return self.machine.workdir / "turn" if shared and not self.machine.isolation.parallel_tests else None
+
     def build_variables(self, source: Source | None, tree: Path = INSIDE.tree) -> dict[str, str]:
         return cargo.variables(self.machine.build, tree) if source and cargo.is_rust(source) else {}
 
@@ -147,6 +181,10 @@ class Host:
         """Return the checkout with `setup` done in it, which is made once."""
         folder = self._template_folder(inputs, commit)
         return self.once(folder, lambda: self._make_template(folder, inputs, commit, contents))
+
+    def secrets_in(self, template: Template) -> dict[str, str]:
+        """Return the user's credentials that `setup` wrote into the template."""
+        return self.once((template, "secrets"), partial(setup_secrets, template))
 
     def discard_template(self, inputs: Inputs, commit: str) -> None:
         self.once.forget(folder := self._template_folder(inputs, commit))

@@ -1,22 +1,29 @@
 """Keeping credentials and this machine's paths out of the archive."""
 
 import json
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
 from msgspec.structs import replace
 
 from trysquare.archive.records import Transcript
-from trysquare.workspace.files import REGULAR, File
+from trysquare.workspace.files import File
+from trysquare.workspace.patch import Files
 
 LONGEST_LOG = 64_000_000
+SHORTEST_CREDENTIAL = 6
+_PASSWORD_IN_A_URL = re.compile(r"\w+://[^/@:\s]*:([^/\s]+)@")
 _CREDENTIAL = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH(?!OR_)", re.IGNORECASE)
 
 
 def credentials(variables: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in variables.items() if _CREDENTIAL.search(name)}
+    """Return the values whose names say that they are credentials, and the passwords within addresses."""
+    within = ((name, _PASSWORD_IN_A_URL.search(value)) for name, value in variables.items())
+    passwords = {f"{name} password": found[1] for name, found in within if found}
+    return passwords | {name: value for name, value in variables.items() if _CREDENTIAL.search(name)}
 
 
 def _is_a_word(value: str) -> bool:
@@ -27,12 +34,18 @@ def _is_a_word(value: str) -> bool:
 class Redaction:
     def __init__(self, values: Mapping[str, str], paths: Mapping[str, str]) -> None:
         """`values` are secrets by name; `paths` gives what to write for each of this machine's paths."""
-        self._values, self._paths = values, paths
+        self._values, self._paths = (values := credentials(values) | dict(values)), paths
+        self.has_masked_a_file = False
         # Masking a value such as "1" or "test" would wreck a log and hide nothing.
-        named = {v: n for n, v in values.items() if len(v) >= (6 if _CREDENTIAL.search(n) else 8)}
-        plain = {value: f"[masked {name}]" for value, name in named.items()} | dict(paths)
+        named = {
+            v: n for n, v in values.items() if len(v) >= (SHORTEST_CREDENTIAL if _CREDENTIAL.search(n) else 8)
+        }
+        plain = {value: label(name) for value, name in named.items()} | dict(paths)
         both = plain | {json.dumps(old)[1:-1]: new for old, new in plain.items()}
         self._pairs = [(_bytes(old), _bytes(both[old])) for old in sorted(both, key=len, reverse=True)]
+
+    def also(self, values: Mapping[str, str]) -> "Redaction":
+        return Redaction({**self._values, **values}, self._paths) if values else self
 
     def data(self, data: bytes) -> bytes:
         for old, new in self._pairs:
@@ -81,21 +94,46 @@ class Redaction:
             held = masked[-overlap:]
         yield held
 
-    def patch(self, path: Path) -> bool:
-        """Mask credentials that the agent wrote into files, and return whether there were any."""
-        found = False
-        for name, value in credentials(self._values).items():
-            secret, label = _bytes(value), f"[masked {name}]"
-            # The patch is what is scored, so only what cannot be there by chance.
-            if len(value) >= 8 and not _is_a_word(value) and File(REGULAR, path).holds(secret):
-                lines = path.read_bytes().split(b"\n")
-                # On any other line it was in the repository already, and the patch would no longer apply.
-                if all(
-                    line.startswith(b"+") and not line.startswith(b"+++ ") for line in lines if secret in line
-                ):
-                    path.write_bytes(b"\n".join(lines).replace(secret, _bytes(label)))
-                    found = True
-        return found
+    def files(self, before: Files, after: Files, committed: Collection[str]) -> tuple[Files, Files]:
+        """Mask credentials in the files that a patch is made of, in their names too.
+
+        The patch is what is scored, so this masks only what cannot be there by chance, and nothing that was
+        in one of the `committed` files already.
+        """
+        pairs = [
+            (secret, _bytes(label(name)))
+            for name, value in sorted(credentials(self._values).items(), key=lambda item: -len(item[1]))
+            if len(secret := _bytes(value)) >= 8 and not _is_a_word(value)
+            if not any(secret in os.fsencode(n) or _holds(before[n], secret) for n in committed if before[n])
+        ]
+        masked = replaced(before, pairs), replaced(after, pairs)
+        self.has_masked_a_file |= masked != (before, after)
+        return masked
+
+
+def label(name: str) -> str:
+    return f"[masked {name}]"
+
+
+def replaced(files: Files, pairs: Iterable[tuple[bytes, bytes]]) -> Files:
+    """Return the files with the first of each pair replaced by the second, in names and contents."""
+    for old, new in pairs:
+        files = {
+            os.fsdecode(os.fsencode(name).replace(old, new)): _with(file, old, new)
+            for name, file in files.items()
+        }
+    return files
+
+
+def _holds(file: File | None, text: bytes) -> bool:
+    return bool(file and file.holds(text))
+
+
+def _with(file: File | None, old: bytes, new: bytes) -> File | None:
+    if not (file and file.holds(old)):
+        return file
+    with file.open() as stream:
+        return File(file.mode, stream.read().replace(old, new))
 
 
 def _bytes(text: str) -> bytes:

@@ -1,17 +1,23 @@
 """What a machine must have in order to launch and score runs: a sandbox, an image and programs."""
 
 from collections.abc import Collection, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trysquare.agents import agent
 from trysquare.errors import Refusal
-from trysquare.sandbox.base import Sandbox
+from trysquare.network.door import Door
+from trysquare.processes.runner import Processes, output_tail
+from trysquare.sandbox.base import Container, Sandbox
 from trysquare.spec.config import FILE_NAME
-from trysquare.spec.model import Backend, Experiment, Machine, Validator
+from trysquare.spec.model import Backend, Experiment, Limits, Machine, Validator
 from trysquare.validators import MODES
 from trysquare.validators.judge import judge_inputs
+from trysquare.workspace.workspace import Workspace
 
 
 class Requirements(Struct, frozen=True):
@@ -21,6 +27,8 @@ class Requirements(Struct, frozen=True):
     programs: dict[str, str] = {}
     """Says for each program who needs it."""
     validators: tuple[Validator, ...] = ()
+    sealed: bool = False
+    """Whether some command needs a private network."""
 
     @classmethod
     def of(cls, experiment: Experiment, cells: Collection[str]) -> "Requirements":
@@ -38,7 +46,8 @@ class Requirements(Struct, frozen=True):
             command = task.judging.test_command
             if command and not (task.judging.prepare or "/" in command[0]):
                 programs[command[0]] = "test_command"
-        return cls(image_of(experiment), programs, experiment.validators)
+        sealed = any(i.network != "host" for name in cells for i in experiment.cells[name].inputs.values())
+        return cls(image_of(experiment), programs, experiment.validators, sealed)
 
 
 def image_of(experiment: Experiment) -> str | None:
@@ -49,9 +58,11 @@ def image_of(experiment: Experiment) -> str | None:
 def unmet(wanted: Requirements, machine: Machine, sandbox: Sandbox) -> Iterator[str]:
     """Yield a sentence for each requirement that this machine does not meet."""
     yield from filter(None, (MODES[validator.mode].problem(validator) for validator in wanted.validators))
-    if problem := cannot_isolate(machine, sandbox):
+    if problem := cannot_isolate(machine, sandbox, sealed=wanted.sealed):
         yield problem
-    if (problem and sandbox.takes_image) or wanted == Requirements():
+    if (problem and sandbox.takes_image) or (
+        sandbox.takes_image and replace(wanted, sealed=False) == Requirements()
+    ):
         return
     try:
         image = image_digest(machine, sandbox, wanted.image)
@@ -64,23 +75,47 @@ def unmet(wanted: Requirements, machine: Machine, sandbox: Sandbox) -> Iterator[
             f"{machine.isolation.backend} run --rm --init --entrypoint sh {wanted.image} -c true"
         )
         return
+    if wanted.sealed and sandbox.can_seal and not problem:
+        yield from _cannot_connect(machine, sandbox, image)
     where = f"in the image {wanted.image}" if image else "on PATH"
     for name, role in wanted.programs.items():
         if not sandbox.has_program(name, image):
             yield f"{role} needs the program {name!r}, which is not {where}. Install it, or correct the name."
 
 
-def cannot_isolate(machine: Machine, sandbox: Sandbox) -> str | None:
-    if not (problem := sandbox.problem()):
+def cannot_isolate(machine: Machine, sandbox: Sandbox, *, sealed: bool) -> str | None:
+    if not (problem := sandbox.problem(sealed=sealed)):
         return None
-    others = " or ".join(
-        f'"{name}"' for name in get_args(Backend) if name not in (machine.isolation.backend, "none")
-    )
+    if sealed and not sandbox.problem(sealed=False):
+        return _no_private_network(machine, problem)
     return (
-        f"The sandbox cannot work: {problem}. Mend that; or set [isolation] backend in "
-        f"{machine.file or FILE_NAME} to {others}; "
+        f"The sandbox cannot work: {problem}\nMend that; or {_other_backends(machine)}; "
         'or to "none", which lets agents read and write all that you can.'
     )
+
+
+def _cannot_connect(machine: Machine, sandbox: Sandbox, image: str | None) -> Iterator[str]:
+    """Try a private network with its door, which takes more of the machine than the network alone."""
+    with TemporaryDirectory() as name, Processes() as processes:
+        folder = Path(name).resolve()
+        container, door = Container(image) if image else None, Door(folder)
+        workspace = Workspace(folder, folder, sandbox, processes, Limits(timeout=60), container)
+        with door.listen():
+            if not replace(workspace, sealed=True, door=door).run(["true"]).ok:
+                yield _no_private_network(machine, output_tail(workspace.logs, 400))
+
+
+def _no_private_network(machine: Machine, problem: str) -> str:
+    return (
+        f"{machine.isolation.backend} cannot give a run a network of its own: {problem}\n"
+        f'Mend that; or {_other_backends(machine)}; or set network = "host" under [task], '
+        "which lets agents and tests reach all that this machine can."
+    )
+
+
+def _other_backends(machine: Machine) -> str:
+    others = (f'"{name}"' for name in get_args(Backend) if name not in (machine.isolation.backend, "none"))
+    return f"set [isolation] backend in {machine.file or FILE_NAME} to {' or '.join(others)}"
 
 
 def image_digest(machine: Machine, sandbox: Sandbox, image: str | None) -> str | None:

@@ -11,6 +11,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from trysquare.assay.suite import Execution, Retry
 from trysquare.errors import DamagedTree, Refusal, SetupFailed
 from trysquare.execution.executor import Executor
 from trysquare.execution.host import Host
+from trysquare.execution.redaction import label, replaced
 from trysquare.execution.requirements import cannot_isolate
 from trysquare.spec.model import Validator
 from trysquare.validators import MODES
@@ -101,24 +103,26 @@ class Scorer:
 
 def score_once(host: Host, validator: Validator, run: ScoringInput) -> Answer:
     """Run the validator on this machine, and take its credentials and paths out of the answer."""
-    if validator.runs_code and (
-        problem := host.once("sandbox", lambda: cannot_isolate(host.machine, host.sandbox))
-    ):
+    sealed = run.inputs.network != "host"
+    probe = partial(cannot_isolate, host.machine, host.sandbox, sealed=sealed)
+    if validator.runs_code and (problem := host.once(("sandbox", sealed), probe)):
         raise Refusal(problem)
-    redact, answer_of = host.redaction, MODES[validator.mode].answer
+    trees, answer_of = RebuiltTrees(host, run), MODES[validator.mode].answer
     assert answer_of
     try:
-        answer = answer_of(validator, run, RebuiltTrees(host, run))
+        answer = answer_of(validator, run, trees)
     except (GitError, SetupFailed, DamagedTree) as error:
-        cause = redact.text(f"the run's tree cannot be rebuilt: {error}")
+        cause = host.redaction.text(f"the run's tree cannot be rebuilt: {error}")
         if isinstance(error, SetupFailed):
             raise UnpreparedTree(cause) from None
         raise (BadPatch if isinstance(error, GitError) else BadAnswer)(cause, disturbed=True) from None
     except BadAnswer as bad:
+        redact = host.redaction.also(trees.secrets)
         raise BadAnswer(redact.text(str(bad)), redact.text(bad.output), bad.disturbed) from None
     failed = any(execution.result in ("disturbed", "unprepared") for execution in answer.executions)
     if failed and shutil.disk_usage(host.scratch).free < _FULL_DISK:
         raise OSError(errno.ENOSPC, "No space left on device", str(host.machine.workdir))
+    redact = host.redaction.also(trees.secrets)
     return replace(answer, metrics=redact.within(answer.metrics), reasons=redact.within(answer.reasons))
 
 
@@ -128,23 +132,30 @@ class RebuiltTrees:
     def __init__(self, host: Host, run: ScoringInput) -> None:
         self._host = host
         self._run = run
+        self.secrets: dict[str, str] = {}
+        """The credentials that are in the trees which were lent."""
 
     @contextmanager
     def patched(self, protected: Sequence[str] = ()) -> Iterator[Workspace]:
-        host, run = self._host, self._run
+        host, run, network = self._host, self._run, self._run.inputs.network
         with host.lend(run.inputs, run.commit, run.contents) as (tree, placed), host.temp_dir() as folder:
             names = [patch.real_name(change) for change in run.changes]
             found = {name: placed[name] if name in placed else tree.template.file(name) for name in names}
             diff, base = run.folder / "diff.patch", run.folder / "base.patch"
             start, patches = (dict.fromkeys(names), [base, diff]) if base.exists() else (found, [diff])
-            files = patch.apply(start, patches, host.thread_dir)
+            # What `setup` wrote is masked in the patch, and `prepare` may need it as it was.
+            self.secrets = host.secrets_in(tree.template)
+            pairs = [(label(name).encode(), value.encode()) for name, value in self.secrets.items()]
+            files = replaced(patch.apply(start, patches, host.thread_dir), pairs if base.exists() else ())
             patch.place(
                 tree.path, {name: file for name, file in files.items() if not matches(name, protected)}
             )
             # Cargo follows a new link to an old file, and takes it for unchanged.
             if any(file and file.mode == LINK for file in (*files.values(), *found.values())):
                 cargo.make_cold(tree.path)
-            yield host.workspace(tree.path, folder, run.inputs, tree.template.source)
+            workspace = host.workspace(tree.path, folder, run.inputs, tree.template.source)
+            with host.networked(replace(workspace, turn=host.turn(network)), network) as connected:
+                yield connected
 
     def original(self, name: str) -> File | None:
         run = self._run

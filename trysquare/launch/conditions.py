@@ -52,6 +52,10 @@ class FailureStreak(StartCondition):
             self._streaks[call.judge] = 0
             self._reasons.pop(call.judge, None)
             self._allowed = self._allowed if call.judge else self._later
+        elif result.cause == "blocked":
+            self._reasons["blocked"] = (
+                f"An agent cannot reach its provider, so the launch stops: {result.detail}"
+            )
         elif not (again or result.ending == "interrupted" or call in self._excused):
             self._streaks[call.judge] += 1
             if self._streaks[call.judge] >= (self.FIRST_FEW if call.judge else self._allowed):

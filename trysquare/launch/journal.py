@@ -20,7 +20,7 @@ from trysquare.validators.base import BadAnswer, allowed_kinds, kind, read_answe
 from trysquare.wording import label
 from trysquare.workspace.files import remove
 
-_SHARED = ("ending", "detail", "cause", "usage", "duration", "started")
+_SHARED = ("ending", "detail", "cause", "usage", "duration", "started", "refused")
 
 
 class Journal:

@@ -7,14 +7,14 @@ from trysquare.validators.judge import judge_inputs
 from trysquare.workspace.files import remove
 
 _PROMPT = b"This is a connection test. Use no tool, and answer with the one word: ok"
-_SHARED = ("cli", "provider", "model", "thinking", "command", "usage", "image")
+_SHARED = ("cli", "provider", "model", "thinking", "command", "usage", "image", "network")
 
 
 def ping_all(experiment: Experiment, executor: Executor, events: Events) -> bool:
     """Return whether all of them answered."""
     prompt, folder = experiment.contents.add(_PROMPT), executor.scratch / "temp/ping"
     every = [inputs for cell in experiment.cells.values() for inputs in cell.inputs.values()]
-    every += [judge_inputs(v.judge, prompt, every[0].image) for v in experiment.validators if v.judge]
+    every += [judge_inputs(v.judge, prompt, every[0]) for v in experiment.validators if v.judge]
     # A system prompt stays, since a command may name it among its arguments.
     bare = (
         Inputs(

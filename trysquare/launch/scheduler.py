@@ -132,7 +132,8 @@ class Scheduler:
                 again = self.backoff.may_try_again(call)
             else:
                 self._failures[call] += 1
-                again = result.ending not in _NOT_TRIED_AGAIN and self._failures[call] < attempts
+                hopeless = result.ending in _NOT_TRIED_AGAIN or result.cause == "blocked"
+                again = not hopeless and self._failures[call] < attempts
             for condition in self.conditions:
                 condition.ended(call, result, again)
             # Another run makes the next try, in case the fault lies with this one alone.

@@ -161,7 +161,7 @@ def judge(launch: Launch, run: Run, validator: Validator) -> bool:
         launch.archive.recall_inputs(inputs := entry.configuration.inputs, contents)
         own = contents.only(judge_inputs(validator.judge, "").digests())
         asked = own.add(question(validator, contents, inputs.prompt, entry.patch, entry.response))
-        spec = AttemptSpec(judge_inputs(validator.judge, asked, inputs.image), own, answer=validator.metrics)
+        spec = AttemptSpec(judge_inputs(validator.judge, asked, inputs), own, answer=validator.metrics)
         return launch.journal.pay_judge(entry, validator, spec)
 
     result = launch.scheduler.run(call, pay)

@@ -112,7 +112,7 @@ def _launched(entry: RunFolder) -> Row:
     """Return a run's row without its scores."""
     row, last = _blank(entry.run), entry.result or entry.failures[-1]
     row.usage, row.duration, row.ending, row.detail = last.usage, last.duration, last.ending, last.detail
-    row.attempts, row.cause, row.started = entry.attempts, last.cause, last.started
+    row.attempts, row.cause, row.started, row.refused = entry.attempts, last.cause, last.started, last.refused
     if entry.result:
         inputs, conditions = entry.configuration.inputs, entry.configuration.conditions
         row.cli, row.cli_version = inputs.cli, conditions.version or None

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trysquare.archive.folder import Archive
 from trysquare.archive.run_folder import RunFolder
@@ -137,8 +138,22 @@ class Plan:
                 f"--extend finds no run to copy: {self.archive.folder.parent} has no smaller matrix "
                 "with the same inputs. Check -o, or leave --extend out to pay for every run."
             )
+        self._check_unsealed_runs()
         self.commits  # noqa: B018 - resolving them is the check
         self.judgements  # noqa: B018 - an edited judge is refused there
+
+    def _check_unsealed_runs(self) -> None:
+        """Refuse to put sealed runs beside those of the first release, which had the whole network."""
+        cells, paid = self.experiment.cells, [*self.kept.values(), *(e for e, _ in self.carried.values())]
+        for entry in paid if self.wanted else ():
+            now = cells[entry.run.cell].inputs.get(entry.run.task) if entry.run.cell in cells else None
+            if now and entry.configuration.format == 1 and not (now.network == "host" and now.web):
+                raise Refusal(
+                    "! CHANGED: the archived runs had this machine's network and their web tools, and new "
+                    "ones would not. To go on as they were measured, add this line under [task]:\n"
+                    '  network = "host"\n'
+                    f"Or measure all of them again, sealed: {self.options.command} --overwrite"
+                )
 
     def check_image(self, name: str, present: str) -> None:
         """Refuse to put runs of two images in one table. `present` is the digest that `name` has now."""
@@ -204,6 +219,9 @@ def changed_inputs(experiment: Experiment, paid: Iterable[RunFolder]) -> dict[st
 
 def _differing(inputs: Inputs, entry: RunFolder) -> set[str]:
     archived = entry.configuration.inputs
+    if entry.configuration.format == 1:
+        # A finished matrix stays finished. `Plan.check` keeps other runs from joining these.
+        inputs = replace(inputs, network=archived.network, web=archived.web)
     keys = () if inputs == archived else Inputs.__struct_fields__
     return {_KEY_NAMES.get(key, key) for key in keys if getattr(inputs, key) != getattr(archived, key)}
 

@@ -9,6 +9,7 @@ from trysquare.errors import Refusal
 from trysquare.spec.config import address, is_url
 from trysquare.spec.model import Experiment, Inputs, Task
 from trysquare.validators.judge import judge_inputs
+from trysquare.workspace.answers import check_answers_are_absent
 from trysquare.workspace.cell_files import given_files
 from trysquare.workspace.repository import Repository, no_such_etalon
 
@@ -84,6 +85,7 @@ def check_repository(experiment: Experiment, repository: Repository, commits: di
         repository.check_free(
             commit, {name for cell in experiment.cells.values() for name in given_files(cell.inputs[task])}
         )
+        check_answers_are_absent(experiment, experiment.tasks[task], repository, commit)
 
 
 def oversights(experiment: Experiment) -> Iterator[str]:

@@ -81,7 +81,7 @@ class Processes:
         self, command: Command, logs: Path, timeout: float, limit: float, stdin: Path | None = None
     ) -> Outcome:
         """Run the command, and leave its `stdout` and `stderr` in `logs`, together at most `limit` MB."""
-        if self._writer.closed:
+        if self.stopped():
             return Outcome("interrupted")
         logs.mkdir(parents=True, exist_ok=True)
         request = command._asdict() | {
@@ -116,6 +116,9 @@ class Processes:
             pass_fds=kept,
             start_new_session=True,
         )
+
+    def stopped(self) -> bool:
+        return self._writer.closed
 
     def stop(self) -> None:
         """Interrupt every command in flight, and start no other. This is safe in a signal handler."""

@@ -15,12 +15,11 @@ from trysquare.execution.local import LocalExecutor
 from trysquare.execution.requirements import Requirements, image_of
 from trysquare.launch.events import Events
 from trysquare.plan.preconditions import check_files, local_commits
-from trysquare.rehearsal import offline
 from trysquare.rehearsal.differences import differences, summary
-from trysquare.rehearsal.one_cell import InOwnNetwork, RehearsedCell, rehearse, script
+from trysquare.rehearsal.one_cell import RehearsedCell, rehearse, script
 from trysquare.rehearsal.server import ScriptedModel
 from trysquare.rehearsal.treatment_check import faults
-from trysquare.spec.model import Experiment
+from trysquare.spec.model import Experiment, Network
 from trysquare.workspace.files import remove
 
 
@@ -33,14 +32,22 @@ def rehearse_all(experiment: Experiment, events: Events, *, full: bool = False) 
         executor = stack.enter_context(closing(LocalExecutor(host)))
         _check(experiment, executor)
         model = stack.enter_context(ScriptedModel(script))
-        # A container's network is its engine's to make.
-        if not host.sandbox.takes_image and offline.available():
-            host.sandbox = InOwnNetwork(host.sandbox, stack.enter_context(offline.own_network(model)))
-        else:
+        sealed = host.sandbox.can_seal and not executor.missing(
+            Requirements(image_of(experiment), sealed=True)
+        )
+        if not sealed:
             events.say("! Agents keep the network here, with no credential and a proxy that leads nowhere.")
         executor.lock()
         stack.callback(remove, executor.scratch / "templates")
-        _rehearse_cells(experiment, executor, model, events.say, full)
+        _rehearse_cells(_on_network(experiment, () if sealed else "host"), executor, model, events.say, full)
+
+
+def _on_network(experiment: Experiment, network: Network) -> Experiment:
+    cells = {
+        name: replace(cell, inputs={task: replace(own, network=network) for task, own in cell.inputs.items()})
+        for name, cell in experiment.cells.items()
+    }
+    return replace(experiment, cells=cells)
 
 
 def _rehearse_cells(

@@ -1,18 +1,14 @@
 """Launches one cell's agent as a run would, with the scripted model in its provider's place."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from trysquare.agents import agent, bricks
 from trysquare.execution.executor import AttemptSpec, Executor
-from trysquare.processes.runner import Command
 from trysquare.rehearsal.script import TOOL_SEARCH, Received, Reply, ScriptedCall
 from trysquare.rehearsal.server import ScriptedModel
-from trysquare.sandbox.base import Job, Sandbox
 from trysquare.spec.model import Contents, Inputs
 from trysquare.workspace.files import remove
 from trysquare.workspace.git import git
@@ -31,21 +27,6 @@ class RehearsedCell(Struct, frozen=True):
     """These MCP servers need the network."""
     removed_rules: list[str] = []
     """This holds the text of the repository's rules files, where the cell removes them."""
-
-
-class InOwnNetwork:
-    """Wraps a sandbox so that its agents reach only the scripted model. `setup` keeps the network."""
-
-    def __init__(self, sandbox: Sandbox, prefix: Sequence[str]) -> None:
-        self._sandbox = sandbox
-        self._prefix = prefix
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._sandbox, name)
-
-    def wrap(self, job: Job) -> Command:
-        command = self._sandbox.wrap(job)
-        return command if job.trusted else command._replace(argv=[*self._prefix, *command.argv])
 
 
 def rehearse(executor: Executor, model: ScriptedModel, inputs: Inputs, contents: Contents) -> RehearsedCell:

@@ -21,7 +21,7 @@ _CAUSES = {
 
 
 def caveats(analysis: Analysis) -> list[str]:
-    parts = (stops.caveats, _no_spread, _populations, _unreported, _stars, _endings, _archive)
+    parts = (stops.caveats, _no_spread, _populations, _unreported, _stars, _endings, _refusals, _archive)
     return [line for part in parts for line in part(analysis)]
 
 
@@ -125,6 +125,19 @@ def _endings(analysis: Analysis) -> Iterator[str]:
             f"The agent retried calls to its provider in {counted(retried.total(), 'run')}, which inflates "
             f"their duration: {per_cell(retried)}."
         )
+
+
+def _refusals(analysis: Analysis) -> Iterator[str]:
+    by_host: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in analysis.measures.rows:
+        for host in row.refused:
+            by_host[host][row.cell] += 1
+    commonest = sorted(by_host, key=lambda host: (-by_host[host].total(), host))
+    for host in commonest[:5]:
+        runs = by_host[host]
+        yield f"The agent was refused {quoted(host)} in {counted(runs.total(), 'run')}: {per_cell(runs)}."
+    if commonest[5:]:
+        yield f"It was refused {counted(len(commonest) - 5, 'other host')} too, which measures.json names."
 
 
 def _archive(analysis: Analysis) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from trysquare.network.door import Door
 from trysquare.processes.runner import Command
 
 _REPOSITORY_VARIABLES = {
@@ -46,17 +47,20 @@ class Job(Struct, frozen=True):
     """These variables are added to PATH, HOME and the locale. Nothing else of ours passes."""
     reads: Sequence[Path] = ()
     """The sandbox also shows these paths, at the same place as outside."""
-    writes: Sequence[Path] = ()
     trusted: bool = False
     """A trusted job keeps the user's files and variables. It is their `setup`, before any agent has run."""
     container: Container | None = None
+    sealed: bool = False
+    """A sealed job has a network of its own, with nothing in it but its loopback and its door."""
+    door: Door | None = None
 
 
 class Sandbox(Protocol):
     takes_image: bool
+    can_seal: bool
 
-    def problem(self) -> str | None:
-        """Say why this sandbox cannot work on this machine, if so."""
+    def problem(self, *, sealed: bool = False) -> str | None:
+        """Say why this sandbox cannot work here, if so. `sealed` asks for a private network too."""
 
     def inside(self, place: Place) -> Place:
         """Return where a command finds these folders."""
@@ -76,6 +80,7 @@ class OnTheHost:
     """This is the base of the sandboxes that run this machine's own programs."""
 
     takes_image = False
+    can_seal = True
 
     def identify(self, image: str) -> str | None:
         return None

@@ -1,4 +1,4 @@
-"""Runs a job in bubblewrap, with a private file system and process tree, and the machine's own network."""
+"""Runs a job in bubblewrap, with a private file system, process tree and network."""
 
 import os
 import shutil
@@ -9,11 +9,16 @@ from pathlib import Path
 
 from trysquare.processes.runner import Command
 from trysquare.sandbox.base import INSIDE, Job, OnTheHost, Place, host_environment, outermost
-from trysquare.sandbox.toolchains import SOURCES, SYSTEM, toolchains
+from trysquare.sandbox.toolchains import SOURCES, SYSTEM, links, toolchains
 
 _NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--die-with-parent")
 # Root inside the sandbox still owns these.
 _SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssh", "/etc/ssl/private")
+_APPARMOR = """\
+On Ubuntu 24.04 and later, the cause is AppArmor. To give bwrap a profile that allows it:
+  echo 'abi <abi/4.0>, profile trysquare-bwrap PROGRAM flags=(unconfined) { userns, }' \\
+    | sudo tee /etc/apparmor.d/trysquare-bwrap && sudo apparmor_parser -r /etc/apparmor.d/trysquare-bwrap
+On a throwaway machine, such as a CI runner: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"""
 
 
 class Bubblewrap(OnTheHost):
@@ -23,21 +28,26 @@ class Bubblewrap(OnTheHost):
         self._hidden = {path.resolve() for path in (*hidden, Path.home(), *map(Path, _SYSTEM_SECRETS))}
         self._program = shutil.which("bwrap")
 
-    def problem(self) -> str | None:
+    def problem(self, *, sealed: bool = False) -> str | None:
         if not self._program:
             return "the bwrap program is not installed (Linux only; the package is called bubblewrap)"
-        probe = subprocess.run([*self._confined, "true"], capture_output=True, text=True)
-        return f"bwrap cannot start here ({probe.stderr.strip()})" if probe.returncode else None
+        argv = [*self._confined, *["--unshare-net"] * sealed, "true"]
+        if not (probe := subprocess.run(argv, capture_output=True, text=True)).returncode:
+            return None
+        denied = "uid map: Permission denied" in probe.stderr or "Failed RTM_NEWADDR" in probe.stderr
+        fix = _APPARMOR.replace("PROGRAM", os.path.realpath(self._program)) if denied else ""
+        return f"bwrap cannot start here ({probe.stderr.strip()}). {fix}".rstrip()
 
     def inside(self, place: Place) -> Place:
         return INSIDE
 
     def wrap(self, job: Job) -> Command:
         argv = [*(self._open if job.trusted else self._confined)]
-        for flag, paths in (("--ro-bind", job.reads), ("--bind", job.writes)):
-            for path in () if job.trusted else outermost(paths):
-                if flag == "--bind" or not _is_visible(path, self._mounts):
-                    argv += [flag, str(path), str(path)]
+        if job.sealed:
+            argv = [*(job.door.opener if job.door else ()), *argv, "--unshare-net"]
+        for path in () if job.trusted else outermost(job.reads):
+            if not _is_visible(path, self._mounts):
+                argv += ["--ro-bind", str(path), str(path)]
         argv += ["--bind", str(job.place.tree), str(INSIDE.tree), "--chdir", str(INSIDE.tree)]
         if not job.trusted:
             argv += ["--bind", str(job.place.home), str(INSIDE.home)]
@@ -48,15 +58,14 @@ class Bubblewrap(OnTheHost):
     @cached_property
     def _mounts(self) -> dict[Path, bool]:
         """Return whether each path is shown or hidden, outer ones first, less those that change nothing."""
-        resolver = Path("/etc/resolv.conf").resolve()
         # A project's own `bin` on PATH makes no toolchain of the sources beside it.
         projects = {path for path in self._hidden - {Path.home()} if os.path.exists(path / ".git")}  # noqa: PTH110
         tools = (path for path in toolchains() if path.parent not in projects or path.name not in SOURCES)
-        wanted = dict.fromkeys((*SYSTEM, resolver, *tools), True)
+        wanted = dict.fromkeys((*SYSTEM, *links(Path("/etc/resolv.conf")), *tools), True)
         wanted |= dict.fromkeys(self._hidden - {Path("/")}, False) | dict.fromkeys(self._shown, True)
         mounts: dict[Path, bool] = {}
         for path in sorted(wanted):
-            if path.exists() and wanted[path] != _is_visible(path, mounts):
+            if os.path.exists(path) and wanted[path] != _is_visible(path, mounts):  # noqa: PTH110
                 mounts[path] = wanted[path]
         return mounts
 

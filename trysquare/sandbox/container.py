@@ -1,15 +1,18 @@
-"""Runs a job in podman or Docker, with the image's programs, the run's two folders and the host's network."""
+"""Runs a job in podman or Docker, with the image's programs, the run's two folders and its own network."""
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from trysquare.network.door import OPENER, Door
 from trysquare.processes.runner import Command
 from trysquare.sandbox.base import INSIDE, Job, Place, outermost
+from trysquare.sandbox.toolchains import SYSTEM
 from trysquare.spec.model import digest
 
 _ENGINE_FAILED = 125
@@ -20,7 +23,6 @@ _OPTIONS = (
     "--interactive",
     "--init",
     "--pull=never",
-    "--network=host",
     "--log-driver=none",
     "--stop-timeout=0",
     "--cap-drop=ALL",
@@ -33,21 +35,35 @@ _START = f"""\
 command -v "$1" >/dev/null || {{ echo "$1: no such program in the image" >&2; exit {_ENGINE_FAILED}; }}
 exec "$@"
 """
-_REMOVE = 'ids=$("$0" ps --all --quiet "$@") && [ -n "$ids" ] && exec "$0" rm --force $ids'
+# A network's holder can go only after the container that joined it, which may take a second round.
+_REMOVE = """\
+for round in 1 2; do
+  ids=$("$0" ps --all --quiet "$@") && [ -n "$ids" ] && ! "$0" rm --force $ids || break
+done
+"""
+# The holder prints a line once the proxy has its sockets.
+_JOIN_HOLDER = f"""\
+name=$1-$$ holder=$2; shift 2
+{{ eval "exec \\"$0\\" run --name=$name $holder" </dev/null & }} | read -r _ || exit {_ENGINE_FAILED}
+exec "$0" run "--network=container:$name" "$@"
+"""
 _PATIENCE = 60
 
 
 class Docker:
     engine = "docker"
     takes_image = True
+    can_seal = True
 
     def __init__(self, shown: Sequence[Path], hidden: Sequence[Path]) -> None:
         """Nothing needs hiding: a container sees only what is mounted."""
         self._shown = shown
 
-    def problem(self) -> str | None:
+    def problem(self, *, sealed: bool = False) -> str | None:
         if not shutil.which(self.engine):
             return f"the {self.engine} program is not installed"
+        if sealed and sys.platform != "linux":
+            return "its containers are on another machine, a virtual one"
         answer = self._ask("ps", "--quiet")
         return (
             f"{self.engine} cannot start here ({answer.stderr.strip()[-300:]})" if answer.returncode else None
@@ -62,20 +78,37 @@ class Docker:
 
     def has_program(self, name: str, image: str | None = None) -> bool:
         """Say whether the image has this program. With no image, nothing is known to be missing."""
-        return not image or not self._ask(*self._run, image, "-c", 'command -v "$0"', name).returncode
+        return (
+            not image
+            or not self._ask(
+                "run", *self._options, "--network=host", image, "-c", 'command -v "$0"', name
+            ).returncode
+        )
 
     def wrap(self, job: Job) -> Command:
         assert job.container
         image, cpus, memory = job.container.image, job.container.cpus, job.container.memory
         labels = [_owner(job.place.home), f"trysquare.tree={job.place.tree}"]
-        argv = [self.engine, *self._run, *(f"--label={label}" for label in labels)]
+        options = [*self._options, *(f"--label={label}" for label in labels)]
+        if job.door:
+            holder = shlex.join([*options, *_holder_options(image, job.door)])
+            argv = [
+                "sh",
+                "-c",
+                _JOIN_HOLDER,
+                self.engine,
+                f"trysquare-{digest(labels)[:16]}",
+                holder,
+                *options,
+            ]
+        else:
+            argv = [self.engine, "run", f"--network={'none' if job.sealed else 'host'}", *options]
         argv += [f"--workdir={INSIDE.tree}"]
         argv += [f"--cpus={cpus}"] if cpus else []
         argv += [f"--memory={memory}", f"--memory-swap={memory}"] if memory else []
         argv += [_mount(job.place.tree, INSIDE.tree), _mount(job.place.home, INSIDE.home)]
         shown = (path for path in outermost([*self._shown, *job.reads]) if path.exists())
-        argv += [f"{_mount(path, path)},readonly" for path in shown if path not in job.writes]
-        argv += [_mount(path, path) for path in outermost(job.writes)]
+        argv += [f"{_mount(path, path)},readonly" for path in shown]
         # Values travel in the client's environment: as arguments, any user could read them with ps.
         # They go under other names, because HOME or XDG_DATA_HOME would send the client itself astray.
         env = {"HOME": str(INSIDE.home), "LANG": "C.UTF-8"} | job.env
@@ -96,9 +129,9 @@ class Docker:
         return self._removal([_owner(home)])
 
     @property
-    def _run(self) -> list[str]:
+    def _options(self) -> list[str]:
         # As the user, so that what the agent writes is theirs to read and to delete.
-        return ["run", *_OPTIONS, f"--user={os.getuid()}:{os.getgid()}"]
+        return [*_OPTIONS, f"--user={os.getuid()}:{os.getgid()}"]
 
     def _removal(self, labels: list[str]) -> list[str]:
         return ["sh", "-c", _REMOVE, self.engine, *(f"--filter=label={label}" for label in labels)]
@@ -122,9 +155,25 @@ class Podman(Docker):
     engine = "podman"
 
     @property
-    def _run(self) -> list[str]:
+    def _options(self) -> list[str]:
         # Without root, podman would map the user to another one, who cannot write the tree.
-        return [*super()._run, *(["--userns=keep-id"] if os.getuid() else [])]
+        return [*super()._options, *(["--userns=keep-id"] if os.getuid() else [])]
+
+
+def _holder_options(image: str, door: Door) -> list[str]:
+    """Return the rest of the command line of a second container, which holds the private network.
+
+    An image need not have Python, so this machine's own is mounted over it to run the opener.
+    """
+    python, *arguments = door.opener
+    system = (path for path in SYSTEM if path.name not in ("bin", "sbin", "etc", "sys", "opt", "snap"))
+    shown = outermost([*filter(Path.exists, system), Path(sys.base_prefix).resolve(), Path(python), OPENER])
+    rights = (f"--cap-add={name}" for name in ("NET_RAW", "NET_BIND_SERVICE", "DAC_OVERRIDE"))
+    mounts = [
+        *(f"{_mount(path.resolve(), path)},readonly" for path in shown),
+        _mount(door.folder, door.folder),
+    ]
+    return ["--network=none", "--user=0", *rights, *mounts, f"--entrypoint={python}", image, *arguments]
 
 
 def _owner(home: Path) -> str:

@@ -5,7 +5,9 @@ from trysquare.sandbox.base import Job, OnTheHost, Place, host_environment
 
 
 class NoSandbox(OnTheHost):
-    def problem(self) -> str | None:
+    can_seal = False
+
+    def problem(self, *, sealed: bool = False) -> str | None:
         return None
 
     def inside(self, place: Place) -> Place:

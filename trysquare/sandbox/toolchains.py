@@ -1,4 +1,7 @@
-"""Finds the folders that the programs on PATH need in order to run."""
+"""Finds the folders that the programs on PATH need in order to run.
+
+It asks `os.path`, since `Path` raises for what lies in a folder that the user may not enter.
+"""
 
 import os
 import sys
@@ -25,26 +28,27 @@ def toolchains() -> set[Path]:
     on_path = [Path(entry) for entry in os.get_exec_path() if entry.startswith("/")]
     found = {rustup_home()}
     for folder in on_path:
-        if folder.is_dir() and os.access(folder, os.R_OK) and not _is_system(folder.resolve()):
+        if os.access(folder, os.R_OK | os.X_OK) and folder.is_dir() and not _is_system(folder.resolve()):
             found |= {folder, *_beside(folder)}
             found |= needs(path for path in folder.iterdir() if path.is_symlink())
     # /usr/local/bin often links to a tool that is installed under a home.
     local = Path("/usr/local/bin")
     found |= needs(path for path in (local.iterdir() if local in on_path and local.is_dir() else ()))
-    return {path for path in found | needs([Path(sys.executable)]) if path.exists()}
+    return {path for path in found | needs([Path(sys.executable)]) if os.path.exists(path)}  # noqa: PTH110
 
 
 def needs(programs: Iterable[Path]) -> set[Path]:
     """Return each program, and the installation around every link on the way to it."""
-    found = {step for program in programs for step in _links(program) if not _is_system(step)}
+    found = {step for program in programs for step in links(program) if not _is_system(step)}
     around = {path for folder in {step.parent for step in found} for path in _beside(folder)}
-    return {path for path in found | around if path.exists()}
+    return {path for path in found | around if os.path.exists(path)}  # noqa: PTH110
 
 
-def _links(path: Path) -> Iterator[Path]:
+def links(path: Path) -> Iterator[Path]:
+    """Yield the path, and each that its links lead through."""
     for _ in range(16):
         yield path
-        if not path.is_symlink():
+        if not os.path.islink(path):  # noqa: PTH114
             return
         path = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
 
@@ -56,7 +60,7 @@ def _beside(folder: Path) -> list[Path]:
     if folder.name not in _PROGRAM_FOLDERS or prefix == home:
         return []
     names: tuple[str, ...] = _BESIDE
-    if prefix != home / ".local" and any((prefix / mark).exists() for mark in _PREFIX_MARKS):
+    if prefix != home / ".local" and any(os.path.exists(prefix / mark) for mark in _PREFIX_MARKS):  # noqa: PTH110
         names += _BESIDE_IN_A_PREFIX
     return [prefix / name for name in names]
 

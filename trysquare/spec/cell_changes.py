@@ -7,6 +7,7 @@ import msgspec
 
 from trysquare.errors import suggestion
 from trysquare.spec.model import Brick
+from trysquare.spec.network import load_network
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import Delta
 
@@ -70,6 +71,8 @@ class Deltas:
         for key, read in (("command", reader.agent_program), ("setup", reader.program)):
             if key in own:
                 own[key] = read(own[key], f"{where} {key}")
+        if delta.network is not None:
+            own["network"] = load_network(delta.network, reader, f"{where} network")
         for key in own.keys() & {"context_append", "description"}:
             own[key] = (own[key],)
         for name in delta.harness:

@@ -10,7 +10,7 @@ from trysquare.spec.reader import Reader
 from trysquare.spec.schema import AgentTable, ScenarioFile
 from trysquare.spec.tasks import TaskDefaults
 
-_AS_GIVEN = ("cli", "provider", "model", "thinking", "command", "usage", "setup", "history")
+_AS_GIVEN = ("cli", "provider", "model", "thinking", "command", "usage", "setup", "history", "network")
 FEEDBACK_HEADING = "## Prompt feedback"
 _FEEDBACK_REQUEST = (
     f"\n\nEnd your final message with a section headed `{FEEDBACK_HEADING}`: "
@@ -50,16 +50,17 @@ class Cells:
         return cells
 
     def _inputs(self, draft: CellDraft, defaults: TaskDefaults) -> Inputs:
-        changes = draft.changes
+        changes, agent = draft.changes, self._file.agent
         same_program = changes.get("cli", self._agent["cli"]) == self._agent["cli"]
         keys = self._agent | (self._program if same_program else {}) | defaults.base | changes
         appended = "\n\n".join(text.strip("\n") for text in keys.get("context_append", ()))
         return Inputs(
             repo=defaults.task.repo,
             etalon=defaults.task.etalon,
-            image=self._file.agent.image,
-            cpus=self._file.agent.cpus,
-            memory=self._file.agent.memory,
+            image=agent.image,
+            cpus=agent.cpus,
+            memory=agent.memory,
+            web=keys.get("web", keys.get("network") == "host" if agent.web is None else agent.web),
             prompt=self._reader.contents.add(self._prompt(draft, defaults, keys).encode()),
             context=self._add(keys.get("context")),
             no_context=keys.get("context") is False,

@@ -36,6 +36,7 @@ class IsolationTable(Table, frozen=True):
     backend: Backend = "bwrap"
     env: tuple[str, ...] = ()
     bind: tuple[str, ...] = ()
+    parallel_tests: bool = False
 
 
 class ClusterTable(Table, frozen=True):
@@ -85,7 +86,7 @@ def load_config(folder: Path, given: Path | None = None) -> Config:
         _workdir(table.defaults.workdir),
         table.repos,
         table.harness,
-        Isolation(table.isolation.backend, table.isolation.env, table.isolation.bind),
+        Isolation(**msgspec.structs.asdict(table.isolation)),
         file,
         Build(
             Path(build.cargo_target_dir) if build.cargo_target_dir else None,

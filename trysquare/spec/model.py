@@ -11,6 +11,8 @@ from msgspec import Struct
 Digest = str
 Words = tuple[str, ...]
 Backend = Literal["bwrap", "podman", "docker", "none"]
+Network = Literal["host"] | tuple[str, ...]
+"""A network is this machine's own, or a private one with the further hosts that it may reach."""
 Piece = Literal["prompt", "response", "diff"]
 
 
@@ -70,6 +72,9 @@ class Inputs(Struct, frozen=True, omit_defaults=True, kw_only=True):
     etalon: str = ""
     history: bool = True
     setup: Program | None = None
+    network: Network = ()
+    web: bool = False
+    """The agent keeps its tools that search and fetch the web."""
     cli: str
     provider: str
     model: str
@@ -191,6 +196,7 @@ class Isolation(Struct, frozen=True):
     backend: Backend = "bwrap"
     env: tuple[str, ...] = ()
     bind: tuple[str, ...] = ()
+    parallel_tests: bool = False
 
 
 class Build(Struct, frozen=True):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from trysquare.errors import Refusal
 from trysquare.spec.cell_changes import Changes
 from trysquare.spec.model import Hidden, Judging, Task, Words
+from trysquare.spec.network import load_network
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import HiddenTable, ScenarioFile, TaskEntry, TasksFile, TaskTable
 from trysquare.spec.strict import convert, read_toml
@@ -79,6 +80,8 @@ def resolve(table: TaskTable, reader: Reader, where: str) -> dict[str, Any]:
         keys["prepare"] = tuple(reader.words(command, f"{where} prepare") for command in commands)
     if table.setup is not None:
         keys["setup"] = reader.program(table.setup, f"{where} setup")
+    if table.network is not None:
+        keys["network"] = load_network(table.network, reader, f"{where} network")
     if table.solution is not None:
         keys["solution"] = reader.add_file(reader.path(table.solution), f"{where} solution")
     if table.hidden:
@@ -120,4 +123,5 @@ def _task(name: str, keys: dict[str, Any], reader: Reader, where: str) -> TaskDe
     given = {key: keys[key] for key in ("test_command", "prepare", "scope") if key in keys}
     judging = Judging(**given, artefacts=keys.get("artefacts", CACHES), hidden=hidden)
     task = Task(name, keys["repo"], keys["etalon"], judging, keys.get("solution"), keys.get("title", ""))
-    return TaskDefaults(task, {key: keys[key] for key in ("prompt", "setup", "history") if key in keys})
+    shared = ("prompt", "setup", "history", "network")
+    return TaskDefaults(task, {key: keys[key] for key in shared if key in keys})

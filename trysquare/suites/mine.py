@@ -166,6 +166,7 @@ class Miner:
                 etalon=draft.etalon,
                 history=False,
                 setup=loaded.base.get("setup"),
+                network=loaded.base.get("network", ()),
                 image=self._image,
                 cli="command",
                 provider="",

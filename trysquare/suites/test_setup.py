@@ -34,7 +34,7 @@ class TestSetup:
         if prepare:
             self.keys["prepare"] = tuple(shlex.join(typed.words(step, "--prepare")) for step in prepare)
         task = tasks_folder.scenario.task if tasks_folder.scenario else TaskTable()
-        self.inherited = TaskTable(setup=task.setup, prepare=task.prepare)
+        self.inherited = TaskTable(setup=task.setup, prepare=task.prepare, network=task.network)
 
     def fingerprint(self, reader: Reader) -> str:
         tables = (self.inherited, TaskTable(**self.keys))

@@ -39,10 +39,11 @@ def _load(table: JudgeTable, declaration: Declaration) -> Validator:
     )
 
 
-def judge_inputs(judge: Judge, prompt: Digest, image: str | None = None) -> Inputs:
-    """Return the inputs of the agent call that puts `prompt` to this judge."""
+def judge_inputs(judge: Judge, prompt: Digest, beside: Inputs | None = None) -> Inputs:
+    """Return the inputs that put `prompt` to this judge, in the image and network of the run `beside` it."""
     agent = {key: getattr(judge, key) for key in ("cli", "provider", "model", "thinking", "command")}
-    return Inputs(prompt=prompt, image=image, **agent)
+    agent |= {"image": beside.image, "network": beside.network} if beside else {}
+    return Inputs(prompt=prompt, **agent)
 
 
 def question(validator: Validator, contents: Contents, prompt: Digest, patch: Path, response: Path) -> bytes:

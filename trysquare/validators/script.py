@@ -119,11 +119,11 @@ def _import_problem(validator: Validator) -> str | None:
 def _answer(validator: Validator, scoring: ScoringInput, trees: RunTrees) -> Answer:
     """Run the script as the user, with their variables and no sandbox: it is their code, not the agent's."""
     with trees.patched() as workspace:
-        context, limits = workspace.folder / "context.json", workspace.limits
+        context = workspace.folder / "context.json"
         context.write_text(json.dumps(_context(validator, scoring, trees, workspace)))
         leftovers = workspace.sandbox.leftovers(workspace.place.home)
         command = Command([*validator.command, str(context)], validator.folder, _environment(), leftovers)
-        outcome = workspace.processes.run(command, workspace.logs, limits.timeout, limits.stream_limit)
+        outcome = workspace.execute(command)
         ran, output = Ran.read(outcome, workspace.logs), output_tail(workspace.logs, 20_000)
     if outcome.how == "interrupted":
         raise Interrupted

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -22,11 +22,19 @@ Files = Mapping[str, File | None]
 
 
 @must_exist()
-def capture(tree: Tree, placed: Files, patch: Path, base_patch: Path, work_dir: Path) -> list[Change]:
+def capture(
+    tree: Tree,
+    placed: Files,
+    patch: Path,
+    base_patch: Path,
+    work_dir: Path,
+    mask: Callable[[Files, Files, Collection[str]], tuple[Files, Files]] = lambda *sides: sides[:2],
+) -> list[Change]:
     """Write the agent's work to `patch`. `placed` is what we put in the tree before it started.
 
     The changes come in the order of their files' times, which a patch cannot hold and make goes by.
     `work_dir` is a folder of the caller's own. Giving the same one each time saves making a repository.
+    `mask` gets the files before and after with the names of those that are the etalon's own, and edits both.
     """
     touched, stamps = tree.touched(), tree.finish()
     before, after = {}, {}
@@ -40,10 +48,12 @@ def capture(tree: Tree, placed: Files, patch: Path, base_patch: Path, work_dir: 
     for name, old in list(before.items()):
         if name in ignored or (old and old.same_as(after[name])):
             del before[name], after[name]
-    changes = _diff(before, after, patch, work_dir)
+    ours = before.keys() & (tree.template.written | placed.keys())
+    masked_before, masked_after = mask(before, after, before.keys() - ours)
+    changes = _diff(masked_before, masked_after, patch, work_dir)
     # `setup` may write something else the next time, and the patch must still apply then.
-    if any(before.values()) and before.keys() & (tree.template.written | placed.keys()):
-        _diff({}, before, base_patch, work_dir)
+    if any(before.values()) and ours:
+        _diff({}, masked_before, base_patch, work_dir)
     written = {name: os.lstat(tree.path / name).st_mtime_ns for name, file in after.items() if file}
     return sorted(changes, key=lambda change: written.get(real_name(change), 0))
 

@@ -1,18 +1,21 @@
 """Joins a tree with all that it takes to run a command in it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
+from trysquare.network.door import Door
 from trysquare.processes.runner import Command, Outcome, Processes
 from trysquare.sandbox.base import Container, Job, Place, Sandbox
 from trysquare.spec.model import Limits
+from trysquare.workspace.source import exclusive
 
 
 class Workspace(Struct, frozen=True):
-    """A workspace runs commands in a tree, each with its sandbox, its image and its build variables."""
+    """A workspace runs commands in a tree, each with its sandbox, image, network and build variables."""
 
     path: Path
     folder: Path
@@ -23,6 +26,11 @@ class Workspace(Struct, frozen=True):
     container: Container | None = None
     variables: Callable[[Path], dict[str, str]] = lambda seen: {}
     """This gives the build variables, from the path at which a command sees the tree."""
+    sealed: bool = False
+    """Each command gets a network of its own."""
+    door: Door | None = None
+    turn: Path | None = None
+    """Commands that must not overlap with those of other workspaces take turns at a lock on this folder."""
 
     @property
     def place(self) -> Place:
@@ -37,13 +45,20 @@ class Workspace(Struct, frozen=True):
         """Return the command line that runs `argv` here. `access` are further fields of a `Job`."""
         self.place.home.mkdir(exist_ok=True)
         env = (env or {}) | self.variables(self.sandbox.inside(self.place).tree)
-        return self.sandbox.wrap(Job(argv, self.place, env, container=self.container, **access))
+        if self.door:
+            env = self.door.certificates | env | self.door.variables
+            access["reads"] = [*access.get("reads", ()), *map(Path, self.door.certificates.values())]
+        access |= {"container": self.container, "sealed": self.sealed, "door": self.door}
+        return self.sandbox.wrap(Job(argv, self.place, env, **access))
 
     def run(
         self, argv: Sequence[str], *, timeout: float | None = None, stdin: Path | None = None, **options: Any
     ) -> Outcome:
         """Run `argv` in the tree, and return how it ended. `timeout` can only shorten the launch's own."""
+        return self.execute(self.command(argv, **options), timeout, stdin)
+
+    def execute(self, command: Command, timeout: float | None = None, stdin: Path | None = None) -> Outcome:
+        """Run a command as it is, in this workspace's turn and within its limits."""
         limit = min(timeout or self.limits.timeout, self.limits.timeout)
-        return self.processes.run(
-            self.command(argv, **options), self.logs, limit, self.limits.stream_limit, stdin
-        )
+        with exclusive(self.turn) if self.turn else nullcontext():
+            return self.processes.run(command, self.logs, limit, self.limits.stream_limit, stdin)
