@@ -1,6 +1,6 @@
 """Times whole processes side by side, and prints the tables of docs/speed.md.
 
-uv run python benchmarks/speed.py [SECTION ...]     sections: matrix large render start archive commands
+uv run python benchmarks/speed.py [SECTION ...]     sections: matrix large network render start archive commands
 """
 
 import compileall
@@ -74,6 +74,17 @@ def matrix(root):
 
 def large(root):
     whole_job("60 runs, 8,000 files, in the sandbox", root, 6, 10, files=8000, backend="bwrap")
+
+
+def network(root):
+    """The same runs with a private network and without. One at a time, so that the difference is per run."""
+    experiment(root, 1, 100, backend="bwrap")
+    scenario = (root / "scenario.toml").read_text()
+    (root / "host.toml").write_text(scenario.replace("[task]\n", '[task]\nnetwork = "host"\n'))
+    commands = [[*TRYSQUARE, "run", name, "--concurrency=1"] for name in ("scenario.toml", "host.toml")]
+    sealed, shared = in_turn(commands, root, ["out", "work"], repeats=5)
+    row("100 runs in turn, private networks", sealed)
+    row('100 runs in turn, `network = "host"`', shared)
 
 
 def render(root):
@@ -153,7 +164,7 @@ def main(names):
         f"Inspect {version}\n"
     )
     print("| Job | `trysquare` | `doit` | Inspect | Plain script | Memory |\n|---|---|---|---|---|---|")
-    for section in (matrix, large, render, start, archive, commands):
+    for section in (matrix, large, network, render, start, archive, commands):
         if section.__name__ in names or not names:
             with tempfile.TemporaryDirectory() as root:
                 section(Path(root).resolve())

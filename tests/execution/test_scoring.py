@@ -53,6 +53,7 @@ def test_a_signal_or_a_full_disk_stands_only_if_it_repeats(tested, tmp_path, mis
 
 
 def test_the_second_scoring_is_alone(tested, tmp_path):
+    lab.config["isolation"]["parallel_tests"] = True
     crowded = f"test $(ls {tmp_path}/in | wc -l) = 1"
     lab = tested(
         f"mkdir -p {tmp_path}/in/$$; echo >> {tmp_path}/scorings; sleep 0.15; {crowded}; ok=$?; "
