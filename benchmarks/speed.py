@@ -1,6 +1,8 @@
 """Times whole processes side by side, and prints the tables of docs/speed.md.
 
-uv run python benchmarks/speed.py [SECTION ...]     sections: matrix large network render start archive commands
+uv run python benchmarks/speed.py [SECTION ...]
+
+The sections are: matrix large network render start archive commands
 """
 
 import compileall

@@ -6,12 +6,15 @@ import shutil
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.cluster.machines import Machines
 from tests.support import alive, commit, git, need, wait_for
+from tests.workspace.test_whole_commit import with_submodules
 from trysquare.cluster.session import Lost, Session
+from trysquare.network.door import PROXY_PORT
 
 slow = pytest.mark.slow
 
@@ -136,6 +139,17 @@ def test_a_shallow_source_and_the_tasks_of_a_suite_reach_a_worker(lab, machines)
     lab.validator("return {'commits': run.probe('git rev-list --all --count')}", ["commits"])
     lab("run")
     assert [row["metrics"]["commits"] for row in lab.rows()] == [1, 3, 2, 1]
+
+
+@slow
+def test_a_worker_gets_the_submodules_and_gives_each_run_a_network_of_its_own(lab, machines):
+    machines.add("one", isolation={"backend": "bwrap"})
+    with_submodules(lab)
+    lab.agent("cat vendor/lib/deep/deep.txt; readlink /proc/self/ns/net; echo $https_proxy")
+    lab("run")
+    text, network, proxy, *_ = (lab.run_folder(lab.row()) / "session/stdout.log").read_text().split()
+    assert (text, proxy) == ("pinned", f"http://127.0.0.1:{PROXY_PORT}")
+    assert network.startswith("net:") and network != str(Path("/proc/self/ns/net").readlink())
 
 
 @slow

@@ -53,13 +53,13 @@ def test_a_signal_or_a_full_disk_stands_only_if_it_repeats(tested, tmp_path, mis
 
 
 def test_the_second_scoring_is_alone(tested, tmp_path):
-    lab.config["isolation"]["parallel_tests"] = True
     crowded = f"test $(ls {tmp_path}/in | wc -l) = 1"
     lab = tested(
         f"mkdir -p {tmp_path}/in/$$; echo >> {tmp_path}/scorings; sleep 0.15; {crowded}; ok=$?; "
         f"rmdir {tmp_path}/in/$$; test $ok = 0 || kill -KILL $$"
     )
     lab.scenario["protocol"]["repetitions"] = 2
+    lab.config["isolation"]["parallel_tests"] = True
     lab("run")
     assert results(lab) == [True] * 4
     assert len((tmp_path / "scorings").read_text()) > 4

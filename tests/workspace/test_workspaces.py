@@ -167,22 +167,6 @@ def test_an_etalon_that_is_not_pinned_is_refused(lab, by_url, etalon, words):
     assert lab.launches == 0
 
 
-@pytest.mark.parametrize("by_url", [False, True])
-@pytest.mark.parametrize("kind", ["submodules", "Git LFS pointers"])
-def test_a_tree_that_would_be_incomplete_is_refused_by_name(lab, by_url, kind):
-    if kind == "submodules":
-        commit(lab.repo / "vendor", {"x": "x"})
-        commit(lab.repo, {".gitmodules": '[submodule "vendor"]\npath = vendor\nurl = ../v\n'}, tag="v1")
-    else:
-        pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
-        commit(lab.repo, {"src/.gitattributes": "*.bin filter=lfs\n", "src/vendor.bin": pointer}, tag="v1")
-    lab.config["repos"]["demo"] = f"file://{lab.repo}" if by_url else "../repo"
-    output = lab("run", code=1)
-    assert kind in output
-    assert "vendor" in output
-    assert lab.launches == 0
-
-
 def test_a_folder_inside_a_repository_does_not_pass_for_it(lab):
     lab.config["repos"]["demo"] = "../repo/src"
     assert "top folder of a git repository" in lab("validate", code=1)

@@ -10,6 +10,7 @@ from trysquare.workspace.files import EXECUTABLE, REGULAR, File
 from trysquare.workspace.git import git, init
 from trysquare.workspace.repository import Repository
 from trysquare.workspace.source import Source, exclusive
+from trysquare.workspace.whole_commit import whole_ref
 
 PackedFiles = dict[str, File]
 """Files by their relative paths."""
@@ -19,6 +20,7 @@ class History(Struct, frozen=True):
     """A commit with its ancestors. It is no git bundle, since that cannot hold a shallow clone."""
 
     commit: str
+    whole: str
     pack: bytes
     shallow: bytes
 
@@ -46,9 +48,9 @@ def history(source: Source, theirs: Collection[str]) -> History:
     """Pack a source, less what the commits in `theirs` hold: a suite's tasks share most of their past."""
     shallow = path.read_bytes() if (path := source.folder / "shallow").exists() else b""
     shared = () if shallow else Repository(source.folder, "source", ours=True).commits(theirs)
-    revisions = "".join(f"{line}\n" for line in (source.commit, *(f"^{commit}" for commit in shared)))
+    revisions = "".join(f"{line}\n" for line in (source.whole()[0], *(f"^{commit}" for commit in shared)))
     packed = git(source.folder, "pack-objects", "--quiet", "--revs", "--stdout", stdin=revisions.encode())
-    return History(source.commit, packed, shallow)
+    return History(source.commit, source.whole()[0], packed, shallow)
 
 
 def commits_in(repository: Path, like: str) -> list[str]:
@@ -65,4 +67,5 @@ def receive(repository: Path, sent: History) -> None:
         if sent.shallow:
             with (repository / "shallow").open("ab") as file:
                 file.write(sent.shallow)
+        git(repository, "update-ref", whole_ref(sent.commit), sent.whole)
         git(repository, "update-ref", f"refs/heads/at-{sent.commit}", sent.commit)

@@ -32,7 +32,8 @@ class LocalExecutor:
 
     def fetch(self, inputs: Inputs, commit: str | None) -> Source:
         attempt.extensions(self.host, inputs)
-        return self.host.source(inputs.repo, inputs.etalon, commit)
+        (source := self.host.source(inputs.repo, inputs.etalon, commit)).whole()
+        return source
 
     def attempt(self, spec: AttemptSpec, folder: Path) -> AttemptResult:
         return attempt.perform(self.host, spec, folder)

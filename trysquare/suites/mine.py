@@ -141,7 +141,7 @@ class Miner:
         try:
             Repository(self._clone, self._search.repo, ours=True).check_supported(commit.parents)
         except Refusal:
-            raise Dropped("has submodules or Git LFS files") from None
+            raise Dropped("has files that the partial clone cannot get") from None
         command = self._test_setup.command_for(parts.tests)
         return TaskDraft(
             id=_task_id(commit),

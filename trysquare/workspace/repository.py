@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path, PurePosixPath
 
 from trysquare.errors import Refusal, suggestion
-from trysquare.workspace.git import GitError, git, paths
+from trysquare.workspace.git import GitError, git
 
 
 def is_commit(etalon: str) -> bool:
@@ -64,7 +64,7 @@ class Repository:
         return [os.fsdecode(self.ask("ls-remote", "--get-url", remote)).strip() for remote in remotes]
 
     def check_supported(self, commits: Collection[str]) -> None:
-        """Refuse commits whose trees would lack files, which would fail runs for no fault of the agent."""
+        """Refuse commits of a partial clone whose files cannot be had."""
         if not commits:
             return
         origins = self.promisors()
@@ -76,19 +76,6 @@ class Repository:
                     f"The repository {self.name!r} is a partial clone, and the remote that has the rest "
                     f"cannot be reached. Restore your access to it, or use a full clone.\n{error}"
                 ) from None
-        patterns = ("-e", "filter=lfs", "-e", r"^\[submodule")
-        hints = self._grep(*patterns, *commits, "--", ":(glob)**/.gitattributes", ".gitmodules")
-        for commit in {hint.partition(":")[0] for hint in hints}:
-            listing = paths(self.ask("ls-tree", "-r", "-z", commit))
-            modules = [line.partition("\t")[2] for line in listing if line.startswith("160000")]
-            hits = self._grep("-e", "^version https://git-lfs.github.com/spec/v1$", commit)
-            pointers = [hit.partition(":")[2] for hit in hits]
-            for kind, names in (("submodules", modules), ("Git LFS pointers", pointers)):
-                if names:
-                    raise Refusal(
-                        f"The repository {self.name!r} has {kind} at {commit[:12]} ({', '.join(names[:5])}), "
-                        "which trysquare does not fetch. Tag a commit that holds them as plain files."
-                    )
 
     def check_free(self, commit: str, given: Collection[str]) -> None:
         """Refuse a given file that would replace a tracked one, or need a folder in its place."""
@@ -100,11 +87,6 @@ class Repository:
                     f"A `files` brick would write over {path!r}, which the repository {self.name!r} tracks. "
                     "Give it another destination; to change the rules file, use `context`."
                 )
-
-    def _grep(self, *arguments: str) -> list[str]:
-        return paths(
-            self.ask("grep", "-G", "-I", "-l", "-z", "--no-color", "--no-recurse-submodules", *arguments)
-        )
 
 
 def no_such_etalon(name: str, etalon: str, refs: list[str]) -> Refusal:

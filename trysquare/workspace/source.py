@@ -4,7 +4,6 @@ import fcntl
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,8 +11,9 @@ from trysquare.archive.names import slugs
 from trysquare.errors import Refusal
 from trysquare.spec.model import digest
 from trysquare.workspace.files import remove
-from trysquare.workspace.git import GitError, git, init, paths
+from trysquare.workspace.git import GitError, git, init
 from trysquare.workspace.repository import Repository, is_commit, no_such_etalon, ref
+from trysquare.workspace.whole_commit import is_whole, list_tree, make_whole
 
 T = TypeVar("T")
 _FIRST = "refs/pinned/etalon"
@@ -22,15 +22,29 @@ _FIRST = "refs/pinned/etalon"
 class Source:
     """A source is one commit in our own clone of a repository. `pin` makes one."""
 
-    def __init__(self, folder: Path, commit: str, fetch: Callable[[str], str]) -> None:
+    def __init__(self, folder: Path, commit: str, address: str, fetch: Callable[[str], str]) -> None:
         self.folder = folder
         self.commit = commit
+        self._address = address
         self._fetch = fetch
+        self._whole: tuple[str, frozenset[str]] | None = None
 
-    @cached_property
+    @property
     def files(self) -> frozenset[str]:
-        listing = ("ls-tree", "-r", "-z", "--name-only", self.commit)
-        return frozenset(paths(self.read(lambda: git(self.folder, *listing))))
+        return self.whole()[1]
+
+    def whole(self) -> tuple[str, frozenset[str]]:
+        """Return the commit to check out, with its files. This may fetch submodules and LFS files."""
+        self._whole = self._whole or self.read(self._complete)
+        return self._whole
+
+    def _complete(self) -> tuple[str, frozenset[str]]:
+        commit, entries = self.commit, list_tree(self.folder, self.commit)
+        if not is_whole(self.folder, commit, entries):
+            with exclusive(self.folder.parent):
+                commit = make_whole(self.folder, commit, self._address)
+            entries = list_tree(self.folder, commit)
+        return commit, frozenset(entry.path for entry in entries)
 
     def read(self, action: Callable[[], T]) -> T:
         """Call `action`. If git fails in it, fetch again what the clone has lost, and call it once more."""
@@ -38,10 +52,17 @@ class Source:
             return action()
         with exclusive(self.folder.parent):
             try:
-                git(self.folder, "rev-list", "--objects", "--quiet", self.commit)
+                git(
+                    self.folder,
+                    "rev-list",
+                    "--objects",
+                    "--quiet",
+                    self._whole[0] if self._whole else self.commit,
+                )
             except GitError:
                 remove(self.folder)
                 self._fetch(self.commit)
+                self._whole = None
         return action()
 
 
@@ -81,7 +102,9 @@ def pin(workdir: Path, name: str, address: str, etalon: str, commit: str | None 
 
     own_workdir(workdir)
     with exclusive(folder.parent):
-        return Source(folder, fetch(commit or (etalon.lower() if is_commit(etalon) else None)), fetch)
+        return Source(
+            folder, fetch(commit or (etalon.lower() if is_commit(etalon) else None)), address, fetch
+        )
 
 
 def _fetch(folder: Path, name: str, address: str, etalon: str, commit: str | None) -> str:

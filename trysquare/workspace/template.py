@@ -23,6 +23,11 @@ _CONFIG = """\
 \ttrustctime = false
 [gc]
 \tauto = 0
+[filter "lfs"]
+\tprocess =
+\tclean =
+\tsmudge =
+\trequired = false
 [user]
 \tname = agent
 \temail = agent@localhost
@@ -37,7 +42,8 @@ def check_out(source: Source, tree: Path, *, history: bool = True) -> None:
     """Make a repository of the etalon and its ancestors, with no later object, remote or path of ours."""
 
     def attempt() -> None:
-        commit = source.commit if history else _only_commit(source.folder, f"{source.commit}^{{tree}}")
+        whole = source.whole()[0]
+        commit = whole if history else _only_commit(source.folder, f"{whole}^{{tree}}")
         init(tree, commit, "--initial-branch=main")
         with (tree / ".git/config").open("a") as config:
             # Copies of the tree keep sizes and times but not inodes, and should look clean to git.
