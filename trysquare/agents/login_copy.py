@@ -100,13 +100,14 @@ def settle(folder: Path) -> dict[str, str]:
     loan = msgspec.json.decode(receipt.read_bytes(), type=_Loan)
     users, path = loan.users(), folder / "home" / loan.name
     copy = content(path) if is_own_file(path, folder / "home") else {}
-    # An entry that the user's own agent changed meanwhile stands. So does one that the copy has lost.
+    # An entry that the user's own agent changed meanwhile stands. So does one that lost a token in the copy.
     renewed = {
         key: value
         for key, value in copy.items()
         if loan.may_renew and key in (loan.keys or [key]) and value != users.get(key) == loan.lent.get(key)
+        if credentials("", {key: value}).keys() >= credentials("", {key: users.get(key)}).keys()
     }
-    if renewed and users and credentials("", copy).keys() >= credentials("", loan.lent).keys():
+    if renewed and users:
         whole = content(Path(loan.file)) | renewed
         _write_private(Path(loan.file), json.dumps(whole, indent=2).encode())
         loan.note(loan.lent | renewed, folder)

@@ -14,7 +14,6 @@ from trysquare.workspace.files import File
 from trysquare.workspace.patch import Files
 
 LONGEST_LOG = 64_000_000
-SHORTEST_CREDENTIAL = 6
 _PASSWORD_IN_A_URL = re.compile(r"\w+://[^/@:\s]*:([^/\s]+)@")
 _CREDENTIAL = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH(?!OR_)", re.IGNORECASE)
 
@@ -31,15 +30,18 @@ def _is_a_word(value: str) -> bool:
     return value.isalpha() and len(value) < 16
 
 
+def is_telling(value: str) -> bool:
+    """Return whether the value cannot be in a file by chance."""
+    return len(value) >= 8 and not _is_a_word(value)
+
+
 class Redaction:
     def __init__(self, values: Mapping[str, str], paths: Mapping[str, str]) -> None:
         """`values` are secrets by name; `paths` gives what to write for each of this machine's paths."""
         self._values, self._paths = (values := credentials(values) | dict(values)), paths
         self.has_masked_a_file = False
         # Masking a value such as "1" or "test" would wreck a log and hide nothing.
-        named = {
-            v: n for n, v in values.items() if len(v) >= (SHORTEST_CREDENTIAL if _CREDENTIAL.search(n) else 8)
-        }
+        named = {v: n for n, v in values.items() if len(v) >= (6 if _CREDENTIAL.search(n) else 8)}
         plain = {value: label(name) for value, name in named.items()} | dict(paths)
         both = plain | {json.dumps(old)[1:-1]: new for old, new in plain.items()}
         self._pairs = [(_bytes(old), _bytes(both[old])) for old in sorted(both, key=len, reverse=True)]
@@ -100,11 +102,12 @@ class Redaction:
         The patch is what is scored, so this masks only what cannot be there by chance, and nothing that was
         in one of the `committed` files already.
         """
+        own = {name: before[name] for name in committed}
         pairs = [
-            (secret, _bytes(label(name)))
+            (_bytes(value), _bytes(label(name)))
             for name, value in sorted(credentials(self._values).items(), key=lambda item: -len(item[1]))
-            if len(secret := _bytes(value)) >= 8 and not _is_a_word(value)
-            if not any(secret in os.fsencode(n) or _holds(before[n], secret) for n in committed if before[n])
+            if is_telling(value)
+            if not any(file and (value in path or file.holds(_bytes(value))) for path, file in own.items())
         ]
         masked = replaced(before, pairs), replaced(after, pairs)
         self.has_masked_a_file |= masked != (before, after)
@@ -123,10 +126,6 @@ def replaced(files: Files, pairs: Iterable[tuple[bytes, bytes]]) -> Files:
             for name, file in files.items()
         }
     return files
-
-
-def _holds(file: File | None, text: bytes) -> bool:
-    return bool(file and file.holds(text))
 
 
 def _with(file: File | None, old: bytes, new: bytes) -> File | None:

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from trysquare.archive.files import write
-from trysquare.execution.redaction import SHORTEST_CREDENTIAL, credentials
+from trysquare.execution.redaction import credentials, is_telling
 from trysquare.workspace.template import Template
 
 
@@ -21,7 +21,7 @@ def setup_secrets(template: Template) -> dict[str, str]:
 
 def _search(template: Template) -> dict[str, str]:
     values = {name: value.strip().partition("\n")[0] for name, value in credentials(os.environ).items()}
-    if not (wanted := {value for value in values.values() if len(value) >= SHORTEST_CREDENTIAL}):
+    if not (wanted := {value for value in values.values() if is_telling(value)}):
         return {}
     # One pass of grep over all installed files, where Python would make one for each value.
     grep = ["grep", "-rIoF", "--null", "-f", "-", "."]

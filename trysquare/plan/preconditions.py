@@ -85,7 +85,7 @@ def check_repository(experiment: Experiment, repository: Repository, commits: di
         repository.check_free(
             commit, {name for cell in experiment.cells.values() for name in given_files(cell.inputs[task])}
         )
-        check_answers_are_absent(experiment, experiment.tasks[task], repository, commit)
+    check_answers_are_absent(experiment, repository, commits)
 
 
 def oversights(experiment: Experiment) -> Iterator[str]:

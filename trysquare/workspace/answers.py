@@ -8,27 +8,35 @@ from trysquare.workspace.git import paths
 from trysquare.workspace.repository import Repository
 
 
-def check_answers_are_absent(experiment: Experiment, task: Task, repository: Repository, commit: str) -> None:
-    """Look for the answers where they would be had the experiment been committed: under their own paths."""
-    hidden, origins = task.judging.hidden, experiment.contents.origins
-    # A hidden test may be taken from the project's own tests, whose earlier version is no secret.
-    own_places = set(hidden.files) if hidden else set()
-    places = {place for key in task.answers if (place := _place_in_git(origins[key]))} - own_places
-    if not places:
+def check_answers_are_absent(experiment: Experiment, repository: Repository, commits: dict[str, str]) -> None:
+    """Look for the answers where committing the experiment would have put them. `commits` are by task id."""
+    places = {task: _places(experiment, experiment.tasks[task]) for task in commits}
+    # One walk of the history clears a whole suite.
+    if not _committed(repository, set(commits.values()), set().union(*places.values()), history=True):
         return
-    names = [f":(literal){place}" for place in sorted(places)]
-    if any(cell.inputs[task.id].history for cell in experiment.cells.values()):
-        found = repository.ask(
-            "log", "--format=", "--name-only", "-z", "--full-history", commit, "--", *names
-        )
-    else:
-        found = repository.ask("ls-tree", "-r", "--name-only", "-z", commit, "--", *names)
-    if found:
-        raise Refusal(
-            f"The agent could read {paths(found)[0].strip()}, which gives the task away: it was committed to "
-            f"{repository.name!r} at or before {task.etalon}. Choose an earlier etalon; or tag a commit "
-            "without the experiment, and set history = false under [task]."
-        )
+    for task, commit in commits.items():
+        history = any(cell.inputs[task].history for cell in experiment.cells.values())
+        if found := _committed(repository, {commit}, places[task], history=history):
+            raise Refusal(
+                f"The agent could read {found[0]}, which gives the task away: it was committed to "
+                f"{repository.name!r} at or before {experiment.tasks[task].etalon}. Choose an earlier one; "
+                "or tag a commit without the experiment, and set history = false under [task]."
+            )
+
+
+def _committed(repository: Repository, commits: set[str], places: set[str], *, history: bool) -> list[str]:
+    if not (history and places):
+        found = repository.objects(f"{c}:{place}" for c in commits for place in places) if places else {}
+        return sorted(name.partition(":")[2] for name in found)
+    asked = "\n".join([*commits, "--", *(f":(literal){place}" for place in places)]).encode()
+    options = ("--format=", "--name-only", "-z", "--full-history", "--no-renames", "--no-follow", "--stdin")
+    return [name.strip() for name in paths(repository.ask("log", *options, stdin=asked))]
+
+
+def _places(experiment: Experiment, task: Task) -> set[str]:
+    found = (_place_in_git(experiment.contents.origins[key]) for key in task.answers)
+    # A hidden test may be taken from the project's own tests, whose earlier version is no secret.
+    return set(filter(None, found)).difference(task.judging.hidden.files if task.judging.hidden else ())
 
 
 def _place_in_git(file: Path) -> str | None:
