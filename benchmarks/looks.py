@@ -10,7 +10,6 @@ from functools import cache
 import numpy as np
 
 from trysquare.stats.boundaries import Standard
-from trysquare.stats.looks import decide
 from trysquare.stats.means import Sides, weigh
 
 LOOKS, FIXED = (5, 10, 15, 20, 30, 40), (40,)
@@ -18,7 +17,8 @@ RATES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
 
 
 def ask(reference, cell, look, binary=False):
-    return decide(weigh([Sides(reference, cell, binary=binary)], look.level), look) or ""
+    found = weigh([Sides(reference, cell, binary=binary)], look.level)
+    return look.on_gap(found.established, found.p) or ""
 
 
 @cache

@@ -132,7 +132,7 @@ class Written:
         self.md, self.html = (self.archive.synthesis(suffix).read_text() for suffix in (".md", ".html"))
         self.json = json.loads(self.archive.synthesis(".json").read_text())
         self.finding, self.caveats = " ".join(self.json["finding"]), " ".join(self.json["caveats"])
-        self.claims = {tuple(claim.values()) for claim in self.json["claims"]}
+        self.claims = {(c["cell"], c["measure"], c["direction"]) for c in self.json["claims"]}
 
     def mean(self, cell, measure="tests"):
         return self.gap(cell, measure, "means")

@@ -48,7 +48,9 @@ def test_unjudged_runs_cannot_make_a_winner(tmp_path, good, bad, better, margin)
 def test_a_claim_stands_if_it_holds_with_the_runs_that_were_left_out_counted_against_it(tmp_path):
     rows = [*cell("base", 1, 20), *scored("new", [True] * 15 + [None] * 5)]
     written = Written(tmp_path, rows, better="higher")
-    assert written.json["claims"] == [{"cell": "new", "measure": "tests", "direction": "higher"}]
+    assert written.json["claims"] == [
+        {"cell": "new", "measure": "tests", "direction": "higher", "over": "these_tasks"}
+    ]
     assert "15/20 against 1/20" in written.finding
     assert "counted against their cell" in gate(written).why
     assert gate(written).passed

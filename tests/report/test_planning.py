@@ -28,7 +28,7 @@ def measured(folder, rows):
 def test_power_needs_no_archive_and_writes_nothing(lab):
     lab.scenario["protocol"]["repetitions"] = 10
     del lab.config["defaults"]["draws"]
-    assert own_row(lab("power", "--baseline", 0.5, "--effect", 0.2)) == ["10", "20", "4%", "13%"]
+    assert own_row(lab("power", "--baseline", 0.5, "--effect", 0.2)) == ["10", "20", "57%", "4%", "13%"]
     assert not (lab.folder / "out").exists()
     lab("power", "--baseline", "nan", code=2)
 
@@ -61,8 +61,8 @@ def test_looks_have_a_row_of_their_own_with_the_repetitions_that_a_cell_takes(tm
 
 def test_a_suite_is_shown_with_more_tasks(tmp_path):
     text = table(tmp_path, noisy({"base": 0, "new": 0}, 3, tasks="abcd"), Given(effects=[0.3]))
-    assert own_row(text) == ["3", "4", "24", "0%", "0%"]
-    assert re.search(r"\n  10 +24 +480 +\d% +(9\d|100)%", text)
+    assert own_row(text) == ["3", "4", "24", "none", "0%", "0%"]
+    assert re.search(r"\n  10 +24 +480 +\d+% +\d% +(9\d|100)%", text)
     assert "at least 6 tasks" in text
 
 

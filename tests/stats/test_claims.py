@@ -9,7 +9,7 @@ from tests.report import made
 from trysquare.archive.folder import Archive
 from trysquare.report.analysis import Analysis
 from trysquare.report.gate import decide
-from trysquare.stats.looks import verdict_at
+from trysquare.stats.looks import take
 
 
 def slow(*values):
@@ -61,6 +61,6 @@ def test_the_finding_the_gate_and_a_look_decide_alike(tmp_path, cells):
         experiment, measures = made.experiment(rows, looks=(10, 20, 40), better="higher"), made.measures(rows)
         claimed = any(gap.cell == "1" for gap in Analysis(experiment, measures, archive).claims)
         assert decide(experiment, measures, archive, "1").passed == claimed
-        assert (verdict_at(experiment, rows, "1", 20) == "established") == claimed
+        assert (take(experiment, rows, "1", 20).why == "established") == claimed
         answers.append(claimed)
     assert set(answers) == {True, False}

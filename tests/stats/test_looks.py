@@ -8,7 +8,7 @@ from scipy import stats
 from tests.report.made import cell, experiment, row
 from trysquare.stats.baseline import Baseline, Design
 from trysquare.stats.boundaries import Look, boundaries, repeated_p
-from trysquare.stats.looks import verdict_at
+from trysquare.stats.looks import take
 from trysquare.stats.power import _of_rates, power
 
 LOOKS = (5, 10, 15, 20, 30, 40)
@@ -16,7 +16,7 @@ PLANS = [LOOKS, (10, 20), (4, 6, 8, 10, 12), (19, 20), tuple(range(2, 42, 2))]
 
 
 def verdict(rows, look, **keys):
-    return verdict_at(experiment(rows, looks=LOOKS, **keys), rows, "new", look)
+    return take(experiment(rows, looks=LOOKS, **keys), rows, "new", look).why
 
 
 @pytest.mark.parametrize("looks", PLANS)

@@ -8,7 +8,6 @@ from trysquare.spec.model import Verdict
 from trysquare.stats import power_simulated
 from trysquare.stats.baseline import Baseline, Design, estimate
 from trysquare.stats.detectable_effect import is_hopeless, smallest_gap
-from trysquare.stats.looks import decide
 from trysquare.stats.means import Sides, weigh
 from trysquare.stats.power import power
 from trysquare.stats.power_exact import fates
@@ -30,7 +29,11 @@ def simulated(design, trials, draw, ask):
 
 
 def asking(binary):
-    return lambda *sides, look: decide(weigh([Sides(*sides, binary=binary)], look.level), look)
+    def decide(*sides, look):
+        found = weigh([Sides(*sides, binary=binary)], look.level)
+        return look.on_gap(found.established, found.p)
+
+    return decide
 
 
 @pytest.mark.slow

@@ -170,7 +170,7 @@ def test_the_progress_bar_leaves_out_the_runs_that_a_stop_spared(looking):
     [
         ("protocol", {"looks": [5, 10]}, "end at the number of repetitions, 16"),
         ("protocol", {"looks": [6, 5, 16]}, "must rise"),
-        ("verdict", {"margin": 0.1, "better": "higher"}, "margin needs every run"),
+        ("verdict", {"margin": 0.1}, "which way the margin runs"),
     ],
 )
 def test_looks_that_could_not_be_kept_are_refused_at_load(looking, table, keys, refusal):

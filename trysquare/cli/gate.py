@@ -1,3 +1,4 @@
+import math
 import sys
 from pathlib import Path
 
@@ -17,10 +18,21 @@ NOT_PASSED = 3
 @options.scenario
 @options.out
 @click.option("--cell", required=True, metavar="CELL", help="The cell to hold against the reference.")
+@click.option(
+    "--max-cost-ratio",
+    type=click.FloatRange(0, min_open=True),
+    metavar="RATIO",
+    help="Also require its price to be shown below this share of the reference's, such as 0.7.",
+)
 @options.repetitions
 @options.config
 def command(
-    scenario: Path, out: Path | None, cell: str, repetitions: int | None, config: Path | None
+    scenario: Path,
+    out: Path | None,
+    cell: str,
+    max_cost_ratio: float | None,
+    repetitions: int | None,
+    config: Path | None,
 ) -> None:
     """Pass or fail one cell, for CI.
 
@@ -33,7 +45,9 @@ def command(
     Example:
       trysquare gate scenario.toml -o out --cell "scope / vague"
     """
+    if max_cost_ratio is not None and not math.isfinite(max_cost_ratio):
+        raise click.UsageError("--max-cost-ratio takes a finite number, such as 0.7 for a saving of 30%.")
     experiment, archive = open_matrix(scenario, out, config, repetitions=repetitions)
-    decision = decide(experiment, collect(experiment, archive), archive, cell)
+    decision = decide(experiment, collect(experiment, archive), archive, cell, max_cost_ratio)
     Screen().say(plain(decision.why))
     sys.exit(0 if decision.passed else NOT_PASSED)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from trysquare.errors import Refusal
 from trysquare.plan.drift import Drift, drift
 from trysquare.plan.early_stopping import EarlyStopping
 from trysquare.plan.plan import Plan
+from trysquare.plan.resting import rests_in
 from trysquare.plan.scores import Scores
 from trysquare.spec.model import Experiment, Run
 from trysquare.validators.base import Kind, allowed_kinds, kind
@@ -163,15 +165,31 @@ def _fail_mixed_kinds(experiment: Experiment, rows: list[Row]) -> None:
                 del row.metrics[metric]
 
 
+def _absent_before_a_look(experiment: Experiment, rows: list[Row]) -> list[Run]:
+    """Return the runs that a published suite lacks, in the stages that each cell began. A task may rest."""
+    made = {(row.cell, row.task, row.repetition) for row in rows}
+    stages = {n: start for start, end in pairwise((0, *experiment.looks)) for n in range(start, end)}
+    begun = {row.cell: stages.get(row.repetition, 0) for row in sorted(rows, key=lambda row: row.repetition)}
+    return [
+        run
+        for run in experiment.runs()
+        if (start := stages[run.repetition]) <= begun.get(run.cell, 0)
+        and not ((run.cell, run.task, run.repetition) in made or rests_in(run.repetition, start))
+    ]
+
+
 def _published(experiment: Experiment, rows: list[Row]) -> Measures:
     ids = Counter((row.cell, row.task, row.id) for row in rows if row.id)
     if repeated := [run_id for (_, _, run_id), count in ids.items() if count > 1]:
         raise Refusal(f"measures.json has the run {repeated[0]!r} more than once. Remove the copies.")
     _fail_mixed_kinds(experiment, rows)
     have = Counter((row.cell, row.task or "") for row in rows)
-    # Without looks.json, a cell that ends at a planned look is taken to have stopped there.
-    short = {key for key in have if have[key] in experiment.looks}
-    absent = (run for run in experiment.runs() if run.repetition >= have[run.cell, run.task])
-    rows += [_blank(run) for run in absent if (run.cell, run.task) not in short]
+    if experiment.is_suite and experiment.looks:
+        rows += map(_blank, _absent_before_a_look(experiment, rows))
+    else:
+        # Without looks.json, a cell that ends at a planned look is taken to have stopped there.
+        short = {key for key in have if have[key] in experiment.looks}
+        absent = (run for run in experiment.runs() if run.repetition >= have[run.cell, run.task])
+        rows += [_blank(run) for run in absent if (run.cell, run.task) not in short]
     stale = sorted({cell for cell, _ in have} - experiment.cells.keys())
     return Measures(rows=rows, complete=all(row.state == "valid" for row in rows), stale=stale)

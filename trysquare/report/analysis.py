@@ -1,5 +1,6 @@
 """Works out every figure of one report, once."""
 
+from collections import Counter
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -8,14 +9,16 @@ from trysquare.archive.folder import Archive
 from trysquare.archive.records import Measures, Stop
 from trysquare.errors import Refusal, suggestion
 from trysquare.plan.drift import Drift
+from trysquare.plan.early_stopping import FROZEN
 from trysquare.plan.plan import changed_inputs
 from trysquare.report.text import quoted
-from trysquare.spec.model import Experiment
+from trysquare.spec.model import Claim, Experiment
 from trysquare.stats import claims, gaps, levels, looks
 from trysquare.stats.boundaries import FEWEST_TASKS, Standard
 from trysquare.stats.frame import column
 from trysquare.stats.gaps import Gap
 from trysquare.stats.sample import Sample
+from trysquare.stats.sections import SectionEffect, effects, ranked
 
 COST_NAMES = {
     "in": "tokens in",
@@ -32,6 +35,13 @@ def require_runs(measures: Measures, archive: Archive) -> None:
         raise archive.nothing_measured()
 
 
+def task_titles(experiment: Experiment) -> dict[str, str]:
+    """Return the tasks' titles by id. One that another task goes by too is followed by the id."""
+    tasks = experiment.tasks.values()
+    uses = Counter(task.title or task.id for task in tasks)
+    return {t.id: t.title if uses[t.title] == 1 else f"{t.title} ({t.id})" for t in tasks if t.title}
+
+
 class Analysis:
     def __init__(
         self, experiment: Experiment, measures: Measures, archive: Archive, reference: str | None = None
@@ -42,7 +52,7 @@ class Analysis:
         self.looked_on = experiment.verdict
         """The planned looks were taken on this verdict, whatever this report compares."""
         if record := archive.read_looks():
-            frozen = {key: getattr(record, key) for key in ("criterion", "reference", "validity")}
+            frozen = {key: getattr(record, key) for key in FROZEN if key != "better" or record.margin}
             self.looked_on = replace(experiment.verdict, **frozen)
         self.verdict = replace(experiment.verdict, reference=reference or experiment.verdict.reference)
         self.sample = Sample(
@@ -51,6 +61,24 @@ class Analysis:
         self.require_cell(self.verdict.reference, "to take as the reference")
         self.others = [cell for cell in self.sample.cells if cell != self.verdict.reference]
         self.whole = {measure.name for measure in self.sample.costs if measure.whole}
+        self.titles = task_titles(experiment)
+        self._behind: dict[str, Sample] = {}
+
+    def title(self, task: str) -> str:
+        return self.titles.get(task, task)
+
+    @property
+    def over(self) -> Claim:
+        """Return what the claims are about. A single task's runs can speak of no other task."""
+        return self.verdict.claim if self.sample.tasks else "these_tasks"
+
+    @property
+    def on_these_tasks(self) -> str:
+        """Return the words that end a sentence which holds for this suite alone, or else nothing."""
+        count = len(self.sample.tasks)
+        if not count or self.over != "these_tasks":
+            return ""
+        return f", on these {count} tasks" if count > 1 else ", on this task"
 
     def require_cell(self, cell: str, purpose: str) -> None:
         if cell not in self.sample.cells:
@@ -61,7 +89,7 @@ class Analysis:
     @cached_property
     def compared(self) -> dict[str, int]:
         """Return each cell that is compared with the reference, with its planned look or else 0."""
-        if not self.measures.complete:
+        if not self.measures.complete or self.verdict.sections:
             return {}
         if planned := self.experiment.looks:
             return looks.compared_at(self.sample, planned, self.measures.stops)
@@ -69,10 +97,18 @@ class Analysis:
 
     def behind(self, cell: str) -> Sample:
         """Return the runs on which this cell is compared."""
-        return self.sample.first(look) if (look := self.compared[cell]) else self.sample
+        if not (look := self.compared[cell]):
+            return self.sample
+        if not self.sample.tasks:
+            return self.sample.first(look)
+        if cell not in self._behind:
+            seen = looks.seen_at(self.sample.rows, self.verdict.reference, cell, look)
+            self._behind[cell] = self.sample.only(seen)
+        return self._behind[cell]
 
     def standard(self, look: int | None) -> Standard:
-        return Standard(len({*self.experiment.cells, *self.sample.cells}), self.experiment.looks, look or 0)
+        cells = len({*self.experiment.cells, *self.sample.cells})
+        return Standard(cells, self.experiment.looks, look or 0, self.experiment.is_suite)
 
     def drift(self, cell: str) -> Drift | None:
         return self.behind(cell).drift(self.verdict.reference, cell)
@@ -90,9 +126,14 @@ class Analysis:
             stop
             for stop in self.measures.stops
             # While a side waits to be scored again, nothing can be said.
-            if all(row.state == "valid" for row in rows if row.cell in (stop.cell, then.verdict.reference))
-            and looks.verdict_at(then, rows, stop.cell, stop.repetitions) != stop.why
+            if (taken := looks.take(then, rows, stop.cell, stop.repetitions)) and taken.why != stop.why
         ]
+
+    @cached_property
+    def sections(self) -> list[SectionEffect]:
+        if not (self.measures.complete and self.verdict.sections):
+            return []
+        return ranked(effects(self.sample, list(self.experiment.cells)))
 
     @cached_property
     def scores(self) -> list[levels.CellScore]:
@@ -122,6 +163,9 @@ class Analysis:
     @cached_property
     def on_criterion(self) -> list[Gap]:
         return [gap for gap in self.means if gap.measure == column(self.verdict.criterion)]
+
+    def worst_loss(self, gap: Gap) -> float:
+        return claims.worst_loss(self.behind(gap.cell), gap.cell, gap, self.standard(gap.repetitions))
 
     @cached_property
     def claims(self) -> list[Gap]:
@@ -153,11 +197,15 @@ class Analysis:
 
     @property
     def few_tasks(self) -> bool:
-        return 0 < len(self.sample.tasks) < FEWEST_TASKS
+        return 0 < len(self.sample.tasks) < FEWEST_TASKS and self.over == "similar_tasks"
 
     @cached_property
     def task_gaps(self) -> list[Gap]:
-        return gaps.task_gaps(self.sample) if self.measures.complete and self.few_tasks else []
+        return (
+            gaps.task_gaps(self.sample)
+            if self.compared and self.few_tasks and not self.experiment.looks
+            else []
+        )
 
     @cached_property
     def factors(self) -> list[Gap]:

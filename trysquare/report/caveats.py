@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from trysquare.archive.records import total
-from trysquare.report import numbers, stops
+from trysquare.report import numbers, sections, stops
 from trysquare.report.analysis import COST_NAMES, Analysis
 from trysquare.report.finding import per_cell
+from trysquare.report.tables import labels
 from trysquare.report.text import listed, quoted
 from trysquare.stats.gaps import shares_differ
 from trysquare.wording import counted
@@ -21,7 +22,16 @@ _CAUSES = {
 
 
 def caveats(analysis: Analysis) -> list[str]:
-    parts = (stops.caveats, _no_spread, _populations, _unreported, _stars, _endings, _archive)
+    parts = (
+        sections.caveats,
+        stops.caveats,
+        _no_spread,
+        _populations,
+        _unreported,
+        _stars,
+        _endings,
+        _archive,
+    )
     return [line for part in parts for line in part(analysis)]
 
 
@@ -52,7 +62,7 @@ def _populations(analysis: Analysis) -> Iterator[str]:
             "Those gaps compare different populations, so they get no star and no claim."
         )
     others = (*analysis.factors, *analysis.task_gaps)
-    if values := dict.fromkeys(f"{gap.axis or gap.task}: {gap.cell}" for gap in others if gap.withheld):
+    if values := dict.fromkeys(": ".join(labels(analysis, gap)) for gap in others if gap.withheld):
         yield f"The two sides are not comparable for {listed(map(quoted, values))}, so there is no star."
     twice = "A claim must hold both without them and with them counted against their cell."
     dropped = Counter({cell: sample.valid.size(cell) - sample.kept.size(cell) for cell in sample.cells})

@@ -74,7 +74,7 @@ def forests(analysis: Analysis, gaps: list[Gap], standing: Callable[[Gap], str])
         scale, least, most = Scale(ends, log=kind == "ratio"), min(ends), max(ends)
         lines = [
             Interval(
-                ": ".join(tables.labels(gap)),
+                ": ".join(tables.labels(analysis, gap)),
                 gap,
                 *(scale(gap.gap), scale(max(gap.low, least)), scale(min(gap.high, most))),
                 f"{numbers.gap_text(gap, measure.whole)} · {standing(gap)}",
@@ -109,13 +109,14 @@ def strips(analysis: Analysis) -> list[Strip]:
     return found
 
 
-def task_grid(analysis: Analysis) -> dict[tuple[str | None, str], float]:
-    """Return the length of the bar for each task and cell."""
+def task_grid(analysis: Analysis) -> dict[tuple[str, str], float]:
+    """Return the length of the bar for each task, by its title, and each cell."""
     values = [score.mean for score in analysis.task_scores]
     is_rate = all(score.passed is not None for score in analysis.task_scores)
     low, high = (0, 1) if is_rate else (min(0, *values), max(0, *values))
     return {
-        (s.task, s.cell): round(100 * (s.mean - low) / (high - low or 1), 1) for s in analysis.task_scores
+        (analysis.title(s.task or ""), s.cell): round(100 * (s.mean - low) / (high - low or 1), 1)
+        for s in analysis.task_scores
     }
 
 

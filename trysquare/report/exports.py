@@ -45,7 +45,8 @@ def as_junit(experiment: Experiment, measures: Measures, archive: Archive) -> Fi
     for row in measures.rows:
         if row.cell not in suites:
             suites[row.cell] = ElementTree.SubElement(root, "testsuite", name=row.cell)
-        case = ElementTree.SubElement(suites[row.cell], "testcase", classname=row.cell, name=run_label(row))
+        name = run_label(row, {})  # CI follows a test by its name, which an edited title must not change.
+        case = ElementTree.SubElement(suites[row.cell], "testcase", classname=row.cell, name=name)
         case.set("time", f"{row.duration or 0:.3f}")
         if outcome := _outcome(experiment, row):
             tag, message, detail = outcome

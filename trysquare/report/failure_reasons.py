@@ -28,7 +28,7 @@ def reasons(analysis: Analysis, link_of: Callable[[int], str | None]) -> dict[st
         for subject, text in _failures(row, bad):
             key = (subject, _INCIDENTAL.sub("", text))
             reason = groups[row.cell].setdefault(key, Reason(subject, shortened(text.strip(), 400), []))
-            reason.runs.append((run_label(row), link_of(position)))
+            reason.runs.append((run_label(row, analysis.titles), link_of(position)))
 
     def order(reason: Reason) -> tuple[bool, int]:
         return not reason.subject.startswith(f"{analysis.verdict.criterion} is "), -len(reason.runs)
@@ -46,7 +46,7 @@ def runs(analysis: Analysis, link_of: Callable[[int], str | None]) -> dict[str, 
     found: dict[str, list[tuple[str, str | None]]] = {cell: [] for cell in analysis.sample.cells}
     for position, row in enumerate(analysis.measures.rows):
         if link := link_of(position):
-            found[row.cell].append((run_label(row), link))
+            found[row.cell].append((run_label(row, analysis.titles), link))
     return found
 
 

@@ -3,10 +3,10 @@
 import math
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from trysquare.archive.records import Measures
-from trysquare.report import numbers
+from trysquare.report import numbers, scope, sections
 from trysquare.report.analysis import COST_NAMES, Analysis
 from trysquare.report.text import listed, quoted
 from trysquare.stats.boundaries import FEWEST_RUNS, FEWEST_TASKS
@@ -34,10 +34,14 @@ def finding(analysis: Analysis) -> list[str]:
     """Return the headline, and then the other sentences."""
     if not analysis.measures.complete:
         return ["The matrix is incomplete, so no cell is compared yet.", *lacking(analysis.measures)]
+    parts: tuple[Callable[[Analysis], Iterable[str]], ...]
     if not analysis.others:
-        return ["There is only one cell, so there is nothing to compare."]
-    parts = (_on_criterion, _drifts, _timeouts, _on_the_rest, _leads)
-    return [sentence for part in parts for sentence in part(analysis)]
+        parts = (lambda _: ["There is only one cell, so there is nothing to compare."],)
+    elif analysis.sections:
+        parts = (sections.finding, _timeouts)
+    else:
+        parts = (_on_criterion, _drifts, _timeouts, _on_the_rest, scope.reach, scope.few_tasks_behind, _leads)
+    return [sentence for part in (*parts, scope.to_review) for sentence in part(analysis)]
 
 
 def lacking(measures: Measures) -> list[str]:
@@ -90,6 +94,7 @@ def _on_criterion(analysis: Analysis) -> list[str]:
         ]
     if not (compared := analysis.on_criterion):
         return [f"No cell is compared on {criterion}: one side has no run that counts and was judged on it."]
+    criterion += analysis.on_these_tasks
     claims = sorted((gap for gap in compared if gap.established), key=lambda gap: -abs(gap.gap))
     unsettled = [gap for gap in compared if not (gap.established or gap.withheld)]
     seen = [
@@ -99,7 +104,7 @@ def _on_criterion(analysis: Analysis) -> list[str]:
     ]
     if not claims:
         headline = f"No cell is shown to differ from {reference} on {criterion}."
-        return [headline, *seen, *([_why_none(analysis)] if unsettled else [])]
+        return [headline, *seen, *_margins(analysis), *([_why_none(analysis)] if unsettled else [])]
 
     ways = Counter(map(analysis.standing, claims)).most_common()
     if len(claims) == 1:
@@ -118,7 +123,18 @@ def _on_criterion(analysis: Analysis) -> list[str]:
             sentences.append(f"Also {way}: {_cells(rest)}.")
     if names := listed((quoted(gap.cell) for gap in unsettled), 4):
         sentences.append(f"Inconclusive, which is not the same as equal: {names}.")
-    return [headline, *sentences, *seen]
+    return [headline, *sentences, *seen, *_margins(analysis)]
+
+
+def _margins(analysis: Analysis) -> Iterator[str]:
+    """Say which cells are within the margin, as the gate would."""
+    margin, gaps = analysis.verdict.margin, [gap for gap in analysis.on_criterion if not gap.withheld]
+    if not (margin and analysis.verdict.better and gaps) or (gaps[0].kind == "rate" and margin >= 1):
+        return
+    for within, words in ((True, "Shown"), (False, "Not shown")):
+        if cells := [quoted(gap.cell) for gap in gaps if (analysis.worst_loss(gap) < margin) == within]:
+            amount = numbers.amount(margin, gaps[0].kind)
+            yield f"{words} to be no more than {amount} worse: {listed(cells, len(cells))}."
 
 
 def _why_none(analysis: Analysis) -> str:
@@ -126,8 +142,8 @@ def _why_none(analysis: Analysis) -> str:
     if analysis.few_tasks:
         return (
             f"Too few tasks were run to claim anything: it takes at least {FEWEST_TASKS}, and the suite has "
-            f"{len(sample.tasks)}. Each task's own gaps are given instead."
-        )
+            f"{len(sample.tasks)}."
+        ) + " Each task's own gaps are given instead." * bool(analysis.task_gaps)
     if not sample.tasks and max(map(sample.kept.size, sample.cells)) < FEWEST_RUNS:
         return f"Too few runs were made to claim anything: it takes at least {FEWEST_RUNS} a side."
     return "That does not show that they are equal: the interval says how large a gap could still be."

@@ -11,7 +11,11 @@ from trysquare.report.analysis import Analysis, require_runs
 from trysquare.report.finding import drift_sentence, evidence, lacking
 from trysquare.report.text import quoted
 from trysquare.spec.model import Experiment
-from trysquare.stats.claims import worst_loss
+from trysquare.stats.boundaries import MAIN_SHARE
+from trysquare.stats.claims import counts, worst_ratio
+from trysquare.stats.gaps import Gap
+from trysquare.stats.sample import PRICE
+from trysquare.stats.shortfall import MOST_TIMES, times_needed
 
 
 class Decision(NamedTuple):
@@ -19,12 +23,14 @@ class Decision(NamedTuple):
     why: str
 
 
-def decide(experiment: Experiment, measures: Measures, archive: Archive, cell: str) -> Decision:
+def decide(
+    experiment: Experiment, measures: Measures, archive: Archive, cell: str, max_ratio: float | None = None
+) -> Decision:
+    """Decide on the criterion, and with `max_ratio` also on the cell's price over the reference's."""
     require_runs(measures, archive)
     analysis = Analysis(experiment, measures, archive)
     _require_a_question(analysis, cell)
-    verdict = analysis.verdict
-    name, against = quoted(cell), f"than {quoted(verdict.reference)} on {verdict.criterion}"
+    verdict, name = analysis.verdict, quoted(cell)
     if not (gap := next((gap for gap in analysis.on_criterion if gap.cell == cell), None)):
         return Decision(False, f"{name} cannot be compared: one side has no usable {verdict.criterion}.")
     if analysis.drift(cell):
@@ -35,28 +41,102 @@ def decide(experiment: Experiment, measures: Measures, archive: Archive, cell: s
             f"{name} cannot be compared: the validity filter keeps {analysis.share(cell, cell)}, "
             f"against {analysis.share(cell, verdict.reference)}.",
         )
-    if verdict.margin is None:
-        way = analysis.standing(gap) if gap.established else "not shown to be better"
-        return Decision(way == "better", f"{name} is {way} {against}: {evidence(analysis, gap)}.")
+    parts = [
+        _is_better(analysis, gap) if verdict.margin is None else _is_within(analysis, gap, verdict.margin)
+    ]
+    parts += [] if max_ratio is None else [_is_cheaper(analysis, cell, max_ratio)]
+    return Decision(all(part.passed for part in parts), " ".join(part.why for part in parts))
 
-    if gap.kind == "rate" and verdict.margin >= 1:
+
+def _is_better(analysis: Analysis, gap: Gap) -> Decision:
+    way = analysis.standing(gap) if gap.established else "not shown to be better"
+    why = f"{quoted(gap.cell)} is {way} {_against(analysis, gap)}"
+    if not gap.established:
+        why += f" Nor is it shown to be worse. {_to_settle(analysis, gap, 0)}"
+    return Decision(way == "better", why)
+
+
+def _is_within(analysis: Analysis, gap: Gap, margin: float) -> Decision:
+    verdict, name, amount = analysis.verdict, quoted(gap.cell), numbers.amount(margin, gap.kind)
+    if gap.kind == "rate" and margin >= 1:
         raise Refusal(
-            f"{experiment.file}: [verdict] margin is {verdict.margin:g}, and {verdict.criterion} is a rate. "
+            f"{analysis.experiment.file}: [verdict] margin is {margin:g}, and {verdict.criterion} is a rate. "
             "Give it as a fraction: 0.1 for 10 points."
         )
-    loss = worst_loss(analysis.behind(cell), gap, analysis.standard(gap.repetitions))
-    margin = _amount(verdict.margin, gap.kind)
+    loss, limit = analysis.worst_loss(gap), margin if verdict.better == "lower" else -margin
     if math.isinf(loss):
-        bound = f"There are too few {'tasks' if gap.tasks else 'runs'} to bound the loss"
+        bound = f"There are too few {'tasks' if _takes_tasks(analysis) else 'runs'} to bound the loss."
     else:
-        bound = f"At worst it is {_amount(abs(loss), gap.kind)} {'worse' if loss >= 0 else 'better'}"
-    passed = loss < verdict.margin
-    claim = f"is no more than {margin} worse" if passed else f"may be more than {margin} worse"
-    return Decision(passed, f"{name} {claim} {against}: {evidence(analysis, gap)}. {bound}.")
+        bound = f"At worst it is {numbers.amount(abs(loss), gap.kind)} {'worse' if loss >= 0 else 'better'}."
+    against = _against(analysis, gap)
+    if loss < margin:
+        return Decision(True, f"{name} is no more than {amount} worse {against} {bound}")
+    is_worse = analysis.standing(gap) == "worse"
+    if is_worse and not gap.low <= limit <= gap.high and abs(gap.gap) > margin:
+        return Decision(False, f"{name} is more than {amount} worse {against}")
+    state = "It is worse, though perhaps by less." if is_worse else "It is not shown to be worse."
+    state += f" That it is within the margin is not yet shown. {_to_settle(analysis, gap, limit)}"
+    return Decision(False, f"{name} may be more than {amount} worse {against} {bound} {state}")
+
+
+def _is_cheaper(analysis: Analysis, cell: str, most: float) -> Decision:
+    gap = next(
+        (g for g in analysis.means if (g.cell, g.measure, g.kind) == (cell, PRICE.name, "ratio")), None
+    )
+    if not gap:
+        return Decision(False, "No saving can be shown, since not every run of the two cells has a price.")
+    worst = worst_ratio(analysis.behind(cell), gap, analysis.standard(gap.repetitions))
+    limit = numbers.difference(most, "ratio")
+    seen = f"It costs {numbers.gap_text(gap)} of the reference (95% interval: {numbers.interval_text(gap)})"
+    if worst < most:
+        return Decision(True, f"{seen}, which is shown to be below {limit}.")
+    if gap.low > most:
+        return Decision(False, f"{seen}, which is above {limit}.")
+    return Decision(
+        False,
+        f"{seen}, which is not yet shown to be below {limit}. {_to_settle(analysis, gap, math.log(most))}",
+    )
+
+
+def _against(analysis: Analysis, gap: Gap) -> str:
+    verdict = analysis.verdict
+    where = f"on {verdict.criterion}{analysis.on_these_tasks}"
+    return f"than {quoted(verdict.reference)} {where}: {evidence(analysis, gap)}."
+
+
+def _takes_tasks(analysis: Analysis) -> bool:
+    return analysis.over == "similar_tasks"
+
+
+def _to_settle(analysis: Analysis, gap: Gap, limit: float) -> str:
+    """Say about how many more runs of the two cells would put the interval on one side of the limit."""
+    sample, is_price = analysis.behind(gap.cell), gap.kind == "ratio"
+    assert sample.criterion
+    ways = counts(sample, gap.cell, PRICE if is_price else sample.criterion)
+    last = analysis.standard(analysis.experiment.repetitions)
+    level = last.boundary(MAIN_SHARE if is_price else 1).level
+    sign = -1 if is_price or analysis.verdict.better == "lower" else 1
+    good = [sign * (sides.gap - limit) > 0 for sides in ways]
+    if any(good) and not all(good):
+        return "The answer turns on the runs that were left out, so more runs are unlikely to settle it."
+    times = [times_needed(sides, level, limit) for sides in ways]
+    if None in times:
+        return f"If the gap stays as it is, even {MOST_TIMES} times the runs would not settle it."
+    runs = sample.valid.size(gap.cell) + sample.valid.size(analysis.verdict.reference)
+    more = max(2, int(float(f"{math.ceil(runs * (max(filter(None, times)) - 1)):.2g}")))
+    return (
+        f"If the gap stays as it is, about {more:,} more runs{' on new tasks' * _takes_tasks(analysis)} "
+        f"would settle it, {'in its favour' if all(good) else 'against it'}."
+    )
 
 
 def _require_a_question(analysis: Analysis, cell: str) -> None:
     verdict = analysis.verdict
+    if verdict.sections:
+        raise Refusal(
+            f"{analysis.experiment.file} weighs sections, and compares no cell. "
+            "Gate on the scenario that `trysquare ablate` wrote for the trimmed file."
+        )
     analysis.require_cell(cell, "to gate on")
     if cell == verdict.reference:
         raise Refusal(f"{cell!r} is the reference. Give --cell the cell to compare with it.")
@@ -78,7 +158,3 @@ def _require_a_question(analysis: Analysis, cell: str) -> None:
     if not analysis.measures.complete:
         absent = lacking(analysis.measures)
         raise Refusal(" ".join(["The matrix is incomplete.", *absent, "`trysquare run` finishes it."]))
-
-
-def _amount(value: float, kind: str) -> str:
-    return f"{numbers.number(100 * value)} pts" if kind == "rate" else numbers.number(value)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from trysquare.report import numbers, stops
+from trysquare.report import numbers, sections, stops
 from trysquare.report.analysis import Analysis
 from trysquare.report.text import listed, quoted
 from trysquare.wording import counted
@@ -38,6 +38,8 @@ def setup(analysis: Analysis) -> dict[str, str]:
         "draws": str(verdict.draws),
         "seed": str(verdict.seed),
     }
+    if analysis.sample.tasks:
+        facts["claim"] = verdict.claim
     if experiment.looks:
         facts["looks"] = ", ".join(map(str, experiment.looks))
     if experiment.overrides:
@@ -75,6 +77,7 @@ def legends(analysis: Analysis) -> dict[str, str]:
         if suite
         else "These intervals resample the typical run, so they have no width where the runs were alike. "
         f"p allows for the {len(analysis.gaps)} gaps in the table (Holm) and changes no mark.",
+        "sections": sections.legend(analysis),
         "looks": stops.legend(analysis),
         "factors": f"Each value against its axis's first ({baselines}), averaged over the other axes. "
         "Each is taken alone, so a star is a lead.",
@@ -89,7 +92,7 @@ def _alike(analysis: Analysis) -> Iterable[str]:
     rates: dict[str, list[float]] = {}
     for score in analysis.task_scores:
         if score.passed is not None:
-            rates.setdefault(score.task or "", []).append(score.value)
+            rates.setdefault(analysis.title(score.task or ""), []).append(score.value)
     passing = 0.0 if analysis.verdict.better == "lower" else 1.0
     for verb, rate in (("passes", passing), ("fails", 1 - passing)):
         if tasks := [task for task, seen in rates.items() if seen == [rate] * len(analysis.sample.cells)]:

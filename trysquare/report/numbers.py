@@ -53,6 +53,11 @@ def gap_text(gap: Gap, whole: bool = False) -> str:
     return difference(gap.gap, gap.kind, whole) + (" pts" if gap.kind == "rate" else "")
 
 
+def amount(value: float, kind: str) -> str:
+    """Write a size on the criterion, such as a margin, with its unit."""
+    return f"{number(100 * value)} pts" if kind == "rate" else number(value)
+
+
 def interval_text(gap: Gap, whole: bool = False) -> str:
     if math.isinf(gap.high - gap.low):
         return "too few runs to say"

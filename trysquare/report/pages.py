@@ -13,9 +13,10 @@ from trysquare.archive.folder import Archive
 from trysquare.archive.records import Event, Measures, Row
 from trysquare.archive.run_folder import RunFolder
 from trysquare.report import numbers, stamp
+from trysquare.report.analysis import task_titles
 from trysquare.report.templating import fill
 from trysquare.report.text import run_label, shortened
-from trysquare.spec.model import Digest
+from trysquare.spec.model import Digest, Experiment
 
 _DIFF_BYTES, _DIFF_LINES, _LINE = 200_000, 1500, 500
 _EVENTS, _EVENT_TEXT = 200, 3000
@@ -28,13 +29,14 @@ class Excerpt(NamedTuple):
     link: str
 
 
-def write_pages(title: str, measures: Measures, archive: Archive, made_from: Digest) -> None:
+def write_pages(experiment: Experiment, measures: Measures, archive: Archive, made_from: Digest) -> None:
     shutil.rmtree(archive.pages, ignore_errors=True)
     archive.pages.mkdir()
+    titles = task_titles(experiment)
     for row, name in zip(measures.rows, stamp.page_names(measures), strict=True):
         if name:
             # A plain write: the stamp below is what says that the pages are whole.
-            (archive.pages / name).write_bytes(_page(title, row, archive))
+            (archive.pages / name).write_bytes(_page(experiment.title, run_label(row, titles), row, archive))
     write(archive.pages / stamp.PAGES_STAMP, made_from.encode())
 
 
@@ -43,7 +45,7 @@ def link(target: Path, start: Path) -> str:
     return quote(inside if inside != str(target) else os.path.relpath(target, start))
 
 
-def _page(title: str, row: Row, archive: Archive) -> bytes:
+def _page(title: str, label: str, row: Row, archive: Archive) -> bytes:
     entry = archive.runs.get(row.id)
     paid = entry if entry and entry.result else None
     facts = {"state": row.state, "ending": row.ending, "detail": row.detail, "attempts": row.attempts}
@@ -54,7 +56,7 @@ def _page(title: str, row: Row, archive: Archive) -> bytes:
     return fill(
         "run.html",
         title=title,
-        heading=f"{row.cell} · {run_label(row)}",
+        heading=f"{row.cell} · {label}",
         run=row.id,
         facts={name: value for name, value in facts.items() if value},
         metrics=[

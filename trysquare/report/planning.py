@@ -1,5 +1,7 @@
 """Words the plan's line on what a design can find. A dry run prints it, so this loads no numpy or pandas."""
 
+import math
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -8,11 +10,21 @@ from trysquare.archive.records import Row
 from trysquare.errors import Refusal
 from trysquare.plan.plan import Plan
 from trysquare.spec.model import Experiment
-from trysquare.stats.baseline import Baseline, Design, estimate
-from trysquare.stats.detectable_effect import LIKELY, fewest, is_hopeless, smallest_gap
+from trysquare.stats.baseline import USUAL_COST_SPREAD, Baseline, Design, cost_spread, estimate
+from trysquare.stats.detectable_effect import (
+    LIKELY,
+    cannot_pass,
+    chance_to_pass,
+    fewest,
+    is_hopeless,
+    smallest_gap,
+    smallest_saving,
+)
 from trysquare.wording import counted
 
 ASSUMED_RATE = 0.5
+_LARGEST = 10_000
+_OTHER_CLAIM = ' With [verdict] claim = "these_tasks", repetitions count too.'
 
 
 class Pilot(NamedTuple):
@@ -43,8 +55,11 @@ def is_a_rate(experiment: Experiment, rows: list[Row]) -> bool | None:
     return None
 
 
-def reach_line(plan: Plan) -> str:
-    """Say what size of gap this design is likely to find, or nothing if no run is to be launched."""
+def reach_line(plan: Plan, price: float | None = None) -> str:
+    """Say what this design is likely to show, or nothing if no run is to be launched.
+
+    `price` is what one run is expected to cost, in dollars.
+    """
     experiment, design = plan.experiment, Design.of(plan.experiment)
     if not plan.pending:
         return ""
@@ -52,23 +67,90 @@ def reach_line(plan: Plan) -> str:
         return "! This design can establish nothing: it has one cell. Add a cell to compare with it."
     known = pilot(experiment, [plan.archive, *plan.archive.smaller_matrices()])
     is_rate = is_a_rate(experiment, known.rows if known else [])
-    baseline = (known and known.baseline) or Baseline(None if is_rate is False else ASSUMED_RATE)
-    if is_hopeless(design, baseline):
-        return hopeless(design, baseline)
+    # A margin of 1 or more can only be meant for a number.
+    is_number = is_rate is False or (is_rate is None and abs(design.margin or 0) >= 1)
+    baseline = (known and known.baseline) or Baseline(None if is_number else ASSUMED_RATE)
+    if warning := warning_on(design, baseline):
+        return warning
     source = f"from {counted(baseline.runs, 'archived run')}" if baseline.runs else "assumed"
-    found = _likely(design, baseline, source)
-    if is_rate is None and (spreads := smallest_gap(design, Baseline())):
+    found = _to_pass(design, baseline, source, price) if design.margin else _likely(design, baseline, source)
+    if is_rate is None and not design.margin and (spreads := smallest_gap(design, Baseline())):
         found += f" For a number it takes {spreads:.2g} standard deviations."
-    return f"  power      {found} See `trysquare power`."
+    lines = [f"  power      {found} See `trysquare power`."]
+    if all(experiment.inputs(run).usage for run in plan.pending[: design.cells]):
+        spread, source = known_cost_spread(experiment, known)
+        if saving := smallest_saving(design, baseline, spread):
+            lines.append(f"  saving     One of {saving:.0%} or more would probably show ({source}).")
+    return "\n".join(lines)
 
 
-def hopeless(design: Design, baseline: Baseline) -> str:
-    """Warn that the design is too small for any claim."""
-    needed = f"tasks, and the suite has {design.tasks}" if design.tasks else "repetitions that count"
+def known_cost_spread(experiment: Experiment, known: Pilot | None) -> tuple[float, str]:
+    """Return how much a run's cost varies within its task, with words on where that comes from."""
+    seen = cost_spread(known.rows, experiment.verdict.reference) if known else None
+    spread = seen or USUAL_COST_SPREAD
+    return spread, f"costs vary by {spread:.0%} within a task, {'as archived' if seen else 'assumed'}"
+
+
+def warning_on(design: Design, baseline: Baseline) -> str:
+    """Warn if the design cannot answer its own question, whatever the runs show."""
+    if design.margin:
+        return _out_of_reach(design, baseline)
+    if not is_hopeless(design, baseline):
+        return ""
+    needed = f"tasks, and the suite has {design.tasks}" if design.counts_tasks else "repetitions that count"
+    compared = counted(design.sections, "section") if design.sections else counted(design.cells, "cell")
+    least = fewest(design, baseline)
     return (
-        f"! This design can establish nothing: with {counted(design.cells, 'cell')}, a claim takes at least "
-        f"{fewest(design, baseline)} {needed}."
+        f"! This design can establish nothing: with {compared}, a claim takes at least "
+        f"{least if design.counts_tasks else math.ceil(least / design.pooled)} {needed}."
     )
+
+
+def _out_of_reach(design: Design, baseline: Baseline) -> str:
+    assert design.margin
+    if baseline.rate is not None and abs(design.margin) >= 1:
+        return "! The gate will refuse this margin, since the criterion is a rate. Give 0.1 for 10 points."
+    if not cannot_pass(design, baseline):
+        return ""
+    text = f"! This design cannot pass its margin: with {_size(design)}, even a perfect tie would fail."
+    if enough := next((larger for larger in _larger(design) if not cannot_pass(larger, baseline)), None):
+        text += f" A perfect tie takes {_size(enough)}, and a real one more."
+    return text + _OTHER_CLAIM * design.counts_tasks
+
+
+def _to_pass(design: Design, baseline: Baseline, source: str, price: float | None) -> str:
+    if baseline.rate is None and not baseline.runs:
+        return "Whether an equal cell would pass the margin depends on how much the criterion varies."
+    chance = chance_to_pass(design, baseline)
+    start = (
+        f"a spread of {baseline.spread:.3g}"
+        if baseline.rate is None
+        else f"the reference at {baseline.rate:.0%}"
+    )
+    often = (
+        f"about {5 * round(20 * chance)}%"
+        if 0.05 < chance < 0.95
+        else "over 95%"
+        if chance > 0.5
+        else "under 5%"
+    )
+    text = f"With {start} ({source}), an equal cell would pass the margin {often} of the time."
+    likely = (larger for larger in _larger(design) if chance_to_pass(larger, baseline) >= LIKELY)
+    if chance < LIKELY - 0.025 and (enough := next(likely, None)):
+        money = f", about ${enough.runs * price:,.2f}" if price else ""
+        text += f" For {LIKELY:.0%} it takes {_size(enough)}: {counted(enough.runs, 'run')}{money}."
+    return text
+
+
+def _larger(design: Design) -> Iterator[Design]:
+    """Yield ever larger designs without looks, by whichever of tasks and repetitions adds evidence."""
+    size, design = design.tasks if design.counts_tasks else design.repetitions, design._replace(looks=())
+    while (size := size + 1 + size // 50) <= _LARGEST:
+        yield design._replace(tasks=size) if design.counts_tasks else design._replace(repetitions=size)
+
+
+def _size(design: Design) -> str:
+    return counted(design.tasks, "task") if design.counts_tasks else counted(design.repetitions, "repetition")
 
 
 def _likely(design: Design, baseline: Baseline, source: str) -> str:
@@ -78,11 +160,22 @@ def _likely(design: Design, baseline: Baseline, source: str) -> str:
         return f"A gap of {float(f'{smallest_gap(design, baseline):.2g}'):,g} {unit} {often}."
     start = f"With the reference at {baseline.rate:.0%} ({source}),"
     if sizes := _sizes(design, baseline):
-        return f"{start} a gap of {sizes} points {often}."
-    unit, size = ("tasks", design.tasks) if design.tasks else ("runs a side", design.repetitions)
+        return f"{start} {'a section worth' if design.sections else 'a gap of'} {sizes} points {often}."
+    size = design.tasks if design.counts_tasks else design.repetitions
+    unit = (
+        "tasks"
+        if design.counts_tasks
+        else "repetitions"
+        if design.tasks or design.sections
+        else "runs a side"
+    )
     missed = f"{start} even a large difference would probably be missed with {size} {unit}."
     for more in (2 * size, 4 * size, 8 * size):
-        larger = design._replace(tasks=more) if design.tasks else design._replace(repetitions=more, looks=())
+        larger = (
+            design._replace(tasks=more)
+            if design.counts_tasks
+            else design._replace(repetitions=more, looks=())
+        )
         if sizes := _sizes(larger, baseline):
             return f"{missed} {more} would find one of {sizes} points."
     return missed

@@ -10,14 +10,14 @@ from trysquare import wording
 from trysquare.archive.folder import Archive
 from trysquare.errors import Refusal
 from trysquare.report import numbers
-from trysquare.report.planning import ASSUMED_RATE, Pilot, hopeless, is_a_rate, pilot
+from trysquare.report.planning import ASSUMED_RATE, Pilot, is_a_rate, known_cost_spread, pilot, warning_on
 from trysquare.report.tables import TextTable
 from trysquare.report.text import plain, quoted
 from trysquare.spec.model import Experiment
 from trysquare.stats.baseline import USUAL_LIKENESS, Baseline, Design
 from trysquare.stats.boundaries import FEWEST_TASKS
-from trysquare.stats.detectable_effect import is_hopeless
-from trysquare.stats.power import power
+from trysquare.stats.detectable_effect import LIKELY, smallest_saving
+from trysquare.stats.power import Power, power
 from trysquare.wording import counted
 
 MOST_REPETITIONS = 1000
@@ -38,29 +38,54 @@ def lines(experiment: Experiment, archive: Archive, given: Given) -> list[str]:
         raise Refusal(f"power covers up to {MOST_REPETITIONS:,} repetitions. Ask with --repetitions.")
     known = _pilot(experiment, archive, given)
     baseline, source = _baseline(experiment, known, given)
+    if own.margin and baseline.rate is not None and abs(own.margin) >= 1:
+        raise Refusal(f"{experiment.file}: [verdict] margin is for a rate here. Give 0.1 for 10 points.")
     effects = _effects(experiment, baseline, given.effects)
-    prices = _prices(experiment, known)
+    prices, (spread, spread_source) = _prices(experiment, known), known_cost_spread(experiment, known)
     rows = []
     for design in _designs(own):
-        runs = len(experiment.cells) * design.repetitions * (design.tasks or 1)
         found = [power(design, baseline, effect) for effect in effects]
         pointer = "> " if design == own else "  "
         label = f"{pointer}{design.repetitions}{' with looks' if design.looks else ''}"
         sizes = [str(design.tasks)] if design.tasks else []
-        costs = [f"{runs:,}", *(_amount(name, runs * price) for name, price in prices.items())]
-        rows.append([label, *sizes, *costs, *(f"{one.chance:.0%}" for one in found)])
+        costs = [f"{design.runs:,}", *(_amount(name, design.runs * price) for name, price in prices.items())]
+        saving = smallest_saving(design, baseline, spread)
+        chances = [f"{one.chance:.0%}" for one in found]
+        rows.append([label, *sizes, *costs, f"{saving:.0%}" if saving else "none", *chances])
         if design.looks:
-            rows.append(
-                ["    a cell takes", *[""] * len(costs), *(f"{one.repetitions:.0f}" for one in found)]
-            )
+            rows += _with_looks(design, found, prices, len(sizes) + len(costs) + 1)
     kind = "mean" if baseline.rate is None else "rate"
     gaps = [numbers.difference(effect, kind) for effect in effects]
-    head = ["  repetitions", *(["tasks"] if own.tasks else []), "runs", *prices, *gaps]
-    verdict, unit = experiment.verdict, " in points" if kind == "rate" else ""
-    caption = f"The chance to establish a gap to {quoted(verdict.reference)} on {verdict.criterion}"
-    caption += f", by its true size{unit}"
+    head = ["  repetitions", *(["tasks"] if own.tasks else []), "runs", *prices, "saving", *gaps]
     notes = _notes(experiment, baseline, bool(prices))
-    return [*map(plain, (experiment.title, caption, source)), "", *TextTable(head, rows).lines(), "", *notes]
+    notes.insert(
+        1, f"saving is the smallest that would show about {LIKELY:.0%} of the time ({spread_source})."
+    )
+    above = (experiment.title, _caption(experiment, own, kind), source)
+    return [*map(plain, above), "", *TextTable(head, rows).lines(), "", *notes]
+
+
+def _caption(experiment: Experiment, own: Design, kind: str) -> str:
+    verdict = experiment.verdict
+    if own.margin:
+        amount = numbers.amount(abs(own.margin), kind)
+        question = f"show that a cell is no more than {amount} worse than {quoted(verdict.reference)}"
+    else:
+        question = "establish " + (
+            "a section's effect" if own.sections else f"a gap to {quoted(verdict.reference)}"
+        )
+    where = f"on {verdict.criterion}{', on these tasks' * own.these_tasks}"
+    size = ("gap" if own.margin else "size") + " in points" * (kind == "rate")
+    return f"The chance to {question} {where}, by its true {size}"
+
+
+def _with_looks(design: Design, found: list[Power], prices: dict[str, float], blanks: int) -> list[list[str]]:
+    """Return the rows on what one cell takes, on average, at each true gap."""
+    runs = [one.repetitions * (design.tasks or 1) for one in found]
+    rows = [["    a cell takes", *[""] * blanks, *(f"{count:,.0f}" for count in runs)]]
+    if price := prices.get("cost"):
+        rows.append(["    and costs", *[""] * blanks, *(_amount("cost", count * price) for count in runs)])
+    return rows
 
 
 def _pilot(experiment: Experiment, archive: Archive, given: Given) -> Pilot | None:
@@ -113,6 +138,8 @@ def _effects(experiment: Experiment, baseline: Baseline, asked: Sequence[float])
     if asked:
         return [0, *dict.fromkeys(filter(None, asked))]
     sign = -1 if experiment.verdict.better == "lower" else 1
+    if margin := Design.of(experiment).margin:
+        return list(filter(baseline.allows, (-margin, -margin / 2, 0, margin / 2)))
     if baseline.rate is None:
         steps = (0.1, 0.25, 0.5, 1.0) if experiment.is_suite else (0.25, 0.5, 1.0, 2.0)
         return [0, *(float(f"{sign * step * baseline.spread:.2g}") for step in steps)]
@@ -123,13 +150,20 @@ def _effects(experiment: Experiment, baseline: Baseline, asked: Sequence[float])
 
 
 def _designs(own: Design) -> list[Design]:
-    if own.tasks:
+    counts: tuple[int, ...]
+    if own.these_tasks or own.sections:
+        counts = (1, 2, 4) if own.sections and own.tasks else (1, 2, 4, 8, 16)
+        others = {own._replace(repetitions=count, looks=()) for count in (*counts, own.repetitions)}
+    elif own.tasks:
         tasks = max(FEWEST_TASKS, own.tasks)
         sizes = [tasks * times for times in (1, 2, 4) if times == 1 or tasks * times <= 400]
-        others = {own._replace(repetitions=runs, tasks=count) for count in sizes for runs in (1, 3, 10)}
+        others = {
+            own._replace(repetitions=runs, tasks=count, looks=()) for count in sizes for runs in (1, 3, 10)
+        }
     else:
-        others = {own._replace(repetitions=count, looks=()) for count in (5, 10, 20, 40, 80, own.repetitions)}
-    return sorted({own, *others}, key=lambda design: (design.tasks, design))
+        counts = (20, 40, 80, 160, 320) if own.margin else (5, 10, 20, 40, 80)
+        others = {own._replace(repetitions=count, looks=()) for count in (*counts, own.repetitions)}
+    return sorted({own, *others}, key=lambda design: (design.tasks, design.repetitions, design.looks))
 
 
 def _prices(experiment: Experiment, known: Pilot | None) -> dict[str, float]:
@@ -154,15 +188,22 @@ def _amount(name: str, value: float) -> str:
 
 def _notes(experiment: Experiment, baseline: Baseline, priced: bool) -> list[str]:
     own = Design.of(experiment)
-    notes = ["> is this scenario. The column 0 is the chance of a false claim for one cell."]
-    if own.cells > 2:
+    zero = (
+        "an equal cell passes"
+        if own.margin
+        else f"of a false claim for one {'section' if own.sections else 'cell'}"
+    )
+    notes = [f"> is this scenario. The column 0 is the chance {'that ' * bool(own.margin)}{zero}."]
+    if own.sections:
+        notes += [f"The chances allow for the {own.sections} sections."]
+    elif own.cells > 2:
         notes += [f"The chances allow for the {own.cells - 1} cells that are compared with the reference."]
     if priced:
         notes += [f"Time and spend: median runs, {experiment.load.concurrency} at once, without judges."]
     else:
         notes += ["Time and spend are unknown: no archived run to estimate from."]
     if own.looks:
-        notes += ["With looks, runs, time and spend are the most; below them, a cell's mean repetitions."]
+        notes += ["With looks, runs, time and spend are the most; below them, one cell's mean runs."]
     if baseline.share < 1:
         notes += [f"Only {baseline.share:.0%} of the runs are taken to count, as in the archive."]
         notes += ["A claim must also hold with the rest counted against their cell: the chances are at best."]
@@ -173,6 +214,4 @@ def _notes(experiment: Experiment, baseline: Baseline, priced: bool) -> list[str
         notes += [
             f"Two runs of one task correlate at {baseline.likeness:.2f}{source}; a gap is in every task."
         ]
-    if is_hopeless(own, baseline):
-        notes += [hopeless(own, baseline)]
-    return notes
+    return [*notes, *filter(None, [warning_on(own, baseline)])]

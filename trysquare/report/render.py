@@ -8,7 +8,7 @@ import msgspec
 from trysquare.archive.files import write
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import FORMAT, Measures
-from trysquare.report import charts, failure_reasons, method, numbers, stamp, stops, tables
+from trysquare.report import charts, failure_reasons, method, numbers, sections, stamp, stops, tables
 from trysquare.report.analysis import Analysis
 from trysquare.report.caveats import caveats
 from trysquare.report.finding import finding
@@ -30,7 +30,7 @@ def render(
     if stamp.has_pages(archive, measures, inputs):
         pages = True
     elif pages:
-        write_pages(experiment.title, measures, archive, inputs)
+        write_pages(experiment, measures, archive, inputs)
     else:
         shutil.rmtree(archive.pages, ignore_errors=True)
 
@@ -40,6 +40,7 @@ def render(
     of_gaps = (tables.gaps, tables.intervals, tables.factors, tables.task_gaps)
     built = {table.__name__: table(analysis) for table in (*of_cells, *of_gaps)}
     built["looks"] = stops.table(analysis)
+    built["sections"] = sections.table(analysis)
     built["criterion"] = tables.means(analysis, analysis.on_criterion)
     built["means"] = tables.means(analysis, [] if analysis.sample.tasks else analysis.means)
     shared = {
@@ -75,7 +76,11 @@ def render(
         "seed": analysis.verdict.seed,
         "finding": found,
         "caveats": weaknesses,
-        "claims": [{"cell": g.cell, "measure": g.measure, "direction": g.direction} for g in analysis.claims],
+        "claims": [
+            {"cell": g.cell, "measure": g.measure, "direction": g.direction, "over": analysis.over}
+            for g in analysis.claims
+        ],
+        **({"sections": analysis.sections} if analysis.verdict.sections else {}),
         # JSON has no infinity, so a bound that the runs do not give is written as null.
         **{part: getattr(analysis, part) for part in _FIGURES},
         "limits": [
@@ -108,6 +113,8 @@ def _links(measures: Measures, archive: Archive, pages: bool) -> Callable[[int],
 
 
 def _terminal_tables(analysis: Analysis, built: dict[str, tables.TextTable]) -> list[str]:
+    if built["sections"]:
+        return ["Sections (with 95% intervals; * is claimed)", *built["sections"].lines(), ""]
     if built["gaps"]:
         marks = "* is claimed" if analysis.sample.tasks else "typical run; * is a lead unless claimed below"
         caption = f"Gaps to {quoted(analysis.verdict.reference)} ({marks}, o is inconclusive)"

@@ -34,7 +34,12 @@ def inputs(experiment: Experiment, measures: Measures) -> Digest:
     e = experiment
     texts = (e.name, e.title, e.hypothesis, e.overrides, e.metrics, e.verdict)
     # Lists, because the order shows in the tables and a digest sorts keys.
-    design = (list(e.cells.values()), list(e.axes.items()), list(e.tasks), e.looks)
+    design = (
+        list(e.cells.values()),
+        list(e.axes.items()),
+        [(t.id, t.title) for t in e.tasks.values()],
+        e.looks,
+    )
     return digest([_code(), texts, design, scoring(experiment, measures), measures])
 
 
@@ -68,5 +73,5 @@ def has_pages(archive: Archive, measures: Measures, made_from: Digest) -> bool:
 def _code() -> Digest:
     here = Path(__file__).parent
     files = [*here.glob("*.py"), *here.glob("templates/*.*"), *here.with_name("stats").glob("*.py")]
-    files.append(here.with_name("plan") / "drift.py")
+    files += [here.with_name("plan") / name for name in ("drift.py", "resting.py")]
     return digest(b"".join(path.read_bytes() for path in sorted(files)))

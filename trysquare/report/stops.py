@@ -1,13 +1,20 @@
 """Reports on the planned looks: where each cell stopped, and why."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from trysquare.archive.records import Stop
 from trysquare.report.analysis import Analysis
 from trysquare.report.tables import TextTable
 from trysquare.report.text import listed, quoted
+from trysquare.stats.looks import rounds
 
-_WHY = {"established": "its gap was established", "futile": "a gap was unlikely to be established"}
+_WHY = {
+    "established": "its gap was established",
+    "futile": "a gap was unlikely to be established",
+    "within_margin": "it was shown to be within the margin",
+}
 
 
 def table(analysis: Analysis) -> TextTable:
@@ -16,7 +23,9 @@ def table(analysis: Analysis) -> TextTable:
         [cell, _why(analysis, cell), str(sample.valid.size(cell)), str(analysis.compared.get(cell, ""))]
         for cell in (sample.cells if analysis.experiment.looks else ())
     ]
-    return TextTable(["cell", "why it stopped", "runs", "compared on"], rows, 2)
+    return TextTable(
+        ["cell", "why it stopped", "runs", "rounds compared" if sample.tasks else "compared on"], rows, 2
+    )
 
 
 def legend(analysis: Analysis) -> str:
@@ -35,21 +44,38 @@ def caveats(analysis: Analysis) -> Iterator[str]:
     experiment, stops = analysis.experiment, analysis.measures.stops
     for stop in analysis.lapsed:
         yield (
-            f"{quoted(stop.cell)} was stopped at {stop.repetitions} repetitions because {_WHY[stop.why]}. "
-            "With today's scores and cells that no longer holds. The stop stands; the gaps are today's."
+            f"{quoted(stop.cell)} was stopped at {stop.repetitions} repetitions because "
+            f"{_reason(analysis, stop)}. With today's scores and cells that no longer holds. "
+            "The stop stands; the gaps are today's."
         )
     if early := [quoted(s.cell) for s in stops if s.why == "established" and s not in analysis.lapsed]:
         yield f"A gap that stops its cell early tends to look larger than it is: {listed(early, 4)}."
+    if early := [quoted(s.cell) for s in stops if s.why == "within_margin" and s not in analysis.lapsed]:
+        yield f"A cell that passes its margin early tends to look better than it is: {listed(early, 4)}."
+    if experiment.looks and _has_rested(analysis):
+        yield (
+            "Tasks on which all runs agreed were run less often. Every task weighs the same in a gap, "
+            "but a cell's own score and spend count each run that was made."
+        )
     if experiment.looks and sum(len(values) > 1 for values in experiment.axes.values()) > 1:
         yield "Factors are left out: the planned looks cover pairs of cells, not averages over several pairs."
+
+
+def _has_rested(analysis: Analysis) -> bool:
+    return any(
+        len({*Counter(row.task for row in rows).values()}) > 1 for rows in analysis.sample.rows_of.values()
+    )
 
 
 def record(analysis: Analysis) -> dict[str, Any]:
     """Return the looks and the stops for synthesis.json."""
     if not (looks := analysis.experiment.looks):
         return {}
+    taken = [analysis.standard(look).boundary() for look in looks]
     return {
-        "looks": [analysis.standard(look).boundary()._asdict() for look in looks],
+        "looks": [
+            {"repetitions": one.repetitions, "level": one.level, "futile": one.futile} for one in taken
+        ],
         "stops": [
             {"cell": s.cell, "repetitions": s.repetitions, "why": s.why, "holds": s not in analysis.lapsed}
             for s in analysis.measures.stops
@@ -57,16 +83,22 @@ def record(analysis: Analysis) -> dict[str, Any]:
     }
 
 
+def _reason(analysis: Analysis, stop: Stop) -> str:
+    if stop.why == "futile" and analysis.looked_on.margin:
+        return "a pass of the margin was unlikely"
+    return _WHY[stop.why]
+
+
 def _why(analysis: Analysis, cell: str) -> str:
     rows = analysis.sample.rows_of[cell]
     for stop in analysis.measures.stops:
         if stop.cell == cell:
             lapsed = ", which no longer holds" if stop in analysis.lapsed else ""
-            return f"at {stop.repetitions}, {_WHY[stop.why]}{lapsed}"
+            return f"at {stop.repetitions}, {_reason(analysis, stop)}{lapsed}"
     if any(row.state != "valid" for row in rows):
         return "not finished"
     if cell == analysis.looked_on.reference:
         return "the reference runs while any cell does"
-    if len(rows) >= analysis.experiment.repetitions:
+    if rounds(rows, analysis.experiment.looks) >= analysis.experiment.repetitions:
         return "it reached the last look"
     return "no longer declared" if cell in analysis.measures.stale else "not recorded"

@@ -131,7 +131,7 @@ def tasks(analysis: Analysis) -> TextTable:
     places = numbers.decimals(score.mean for score in analysis.task_scores)
     cells = analysis.sample.cells
     rows = [
-        [task, *(numbers.score_text(found.get((task, cell)), places) for cell in cells)]
+        [analysis.title(task), *(numbers.score_text(found.get((task, cell)), places) for cell in cells)]
         for task in analysis.sample.tasks
     ]
     return TextTable(["task", *cells], rows if found else [])
@@ -174,18 +174,18 @@ def marked(analysis: Analysis, gap: Gap) -> str:
     return f"{numbers.gap_text(gap, gap.measure in analysis.whole)} {numbers.mark(gap)}"
 
 
-def labels(gap: Gap) -> tuple[str, ...]:
-    return (*filter(None, (gap.task, gap.axis)), gap.cell)
+def labels(analysis: Analysis, gap: Gap) -> tuple[str, ...]:
+    return (*filter(None, (gap.task and analysis.title(gap.task), gap.axis)), gap.cell)
 
 
 def _gap_table(
     analysis: Analysis, head: list[str], found: list[Gap], lines: Sequence[tuple[str, ...]] = ()
 ) -> TextTable:
-    entries = {(labels(gap), gap.measure): marked(analysis, gap) for gap in found}
+    entries = {(labels(analysis, gap), gap.measure): marked(analysis, gap) for gap in found}
     present = {gap.measure for gap in found}
     names = [m.name for m in (*analysis.sample.costs, *analysis.sample.outcomes) if m.name in present]
     rows = [
         [*line, *(entries.get((line, name), "n/a") for name in names)]
-        for line in lines or dict.fromkeys(map(labels, found))
+        for line in lines or dict.fromkeys(line for line, _ in entries)
     ]
     return TextTable([*head, *names], rows, len(head))

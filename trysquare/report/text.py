@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 from trysquare.archive.records import Row
@@ -62,8 +62,8 @@ def quoted(name: str) -> str:
     return f"“{name}”"
 
 
-def run_label(row: Row) -> str:
-    return f"{row.task or ''} #{row.repetition}".strip()
+def run_label(row: Row, titles: Mapping[str, str]) -> str:
+    return f"{titles.get(row.task or '', row.task or '')} #{row.repetition}".strip()
 
 
 def listed(items: Iterable[str], most: int = 6) -> str:

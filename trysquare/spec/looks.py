@@ -1,15 +1,11 @@
 """Checks `[protocol] looks`, the numbers of runs at which a cell may stop early."""
 
-from collections.abc import Collection
-
 from trysquare.spec.model import Validator
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import ScenarioFile
 
 
-def check_looks(
-    file: ScenarioFile, tasks: Collection[str], validators: tuple[Validator, ...], reader: Reader
-) -> tuple[int, ...]:
+def check_looks(file: ScenarioFile, validators: tuple[Validator, ...], reader: Reader) -> tuple[int, ...]:
     key, verdict = "[protocol] looks", file.verdict
     looks, repetitions = file.protocol.looks, file.protocol.repetitions
     if not looks:
@@ -18,17 +14,12 @@ def check_looks(
         raise reader.refuse(key, f"must rise, and end at the number of repetitions, {repetitions}.")
     if len(looks) == 1:
         return ()
-    if verdict.margin is not None:
+    if verdict.margin is not None and not verdict.better:
         raise reader.refuse(
-            key,
-            "would give up on a cell that equals the reference, just where [verdict] margin needs every run. "
-            "Remove one of the two.",
+            key, 'must know which way the margin runs. Add better = "higher" or "lower" to [verdict].'
         )
-    if "" not in tasks:
-        raise reader.refuse(
-            key,
-            "cannot stop a suite early: its evidence comes from its tasks, not its repetitions. Remove it.",
-        )
+    if verdict.sections:
+        raise reader.refuse(key, "would stop single cells, and [verdict] sections needs them all. Remove it.")
     if any(v.mode == "form" and {verdict.criterion, *verdict.validity} & set(v.metrics) for v in validators):
         raise reader.refuse(
             key, "need the criterion during the launch, and a form comes after it. Remove them."

@@ -10,7 +10,9 @@ from trysquare.archive.records import Row
 from trysquare.spec.model import Experiment, Verdict
 from trysquare.stats.boundaries import Look, Standard
 
-USUAL_LIKENESS = 0.5
+USUAL_LIKENESS = 0.7
+USUAL_COST_SPREAD = 0.6
+"""Both are about what real agents' trials on Terminal-Bench 1.0 show."""
 
 
 class Design(NamedTuple):
@@ -19,19 +21,59 @@ class Design(NamedTuple):
     """A suite has this many tasks. It is 0 for a single task, whose unit is the run."""
     looks: tuple[int, ...] = ()
     cells: int = 2
+    these_tasks: bool = False
+    margin: float | None = None
+    """The question is whether a cell is within this. It is negative when lower is better."""
+    sections: int = 0
+    """The question is about this many sections of a rules file, and not about cells."""
 
     @classmethod
     def of(cls, experiment: Experiment) -> "Design":
         tasks = len(experiment.tasks) if experiment.is_suite else 0
-        return cls(experiment.repetitions, tasks, experiment.looks, len(experiment.cells))
+        verdict, margin = experiment.verdict, None
+        if verdict.margin and verdict.better and not verdict.sections:
+            margin = verdict.margin if verdict.better == "higher" else -verdict.margin
+        question = (bool(tasks) and verdict.claim == "these_tasks", margin, len(verdict.sections))
+        return cls(experiment.repetitions, tasks, experiment.looks, len(experiment.cells), *question)
+
+    @property
+    def pooled(self) -> int:
+        """Return how many cells make up one side of a comparison."""
+        return self.cells // 2 if self.sections else 1
+
+    @property
+    def counts_tasks(self) -> bool:
+        """Say whether the evidence comes from the number of tasks, so that repetitions add little."""
+        return bool(self.tasks) and not self.these_tasks
+
+    @property
+    def runs(self) -> int:
+        return self.cells * self.repetitions * (self.tasks or 1)
+
+    def standard(self, look: int) -> Standard:
+        return Standard(
+            self.sections + 1 if self.sections else self.cells, self.looks, look, bool(self.tasks)
+        )
 
     @property
     def stages(self) -> list[Look]:
         """Return the looks at which a claim can be made. A fixed design has one, at its end."""
         return [
-            Standard(self.cells, self.looks, look).boundary()._replace(repetitions=look)
+            self.standard(look).boundary()._replace(repetitions=look)
             for look in self.looks or (self.repetitions,)
         ]
+
+
+def cost_spread(rows: Sequence[Row], reference: str) -> float | None:
+    """Return how much the reference's price, or else its tokens, varies within a task, over its mean."""
+    used = [(r.task, r.usage) for r in rows if r.cell == reference and r.state == "valid" and r.usage]
+    priced, by_task = all(usage.cost for _, usage in used), defaultdict(list)
+    for task, usage in used:
+        by_task[task].append(float(usage.cost or 0 if priced else usage.prompt))
+    repeated = [own for own in by_task.values() if len(own) > 1]
+    if sum(len(own) - 1 for own in repeated) < 3 or not (within := fmean(map(variance, repeated))):
+        return None
+    return math.sqrt(within) / fmean(map(fmean, repeated))
 
 
 class Baseline(NamedTuple):

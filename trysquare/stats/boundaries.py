@@ -7,18 +7,29 @@ from functools import cache
 from statistics import NormalDist
 from typing import NamedTuple
 
+from trysquare.archive.records import Why
+
 LEVEL = 0.05
 CEILING = 0.06
 """Noise may get a star this often in the table of typical runs. A mid-p alone would allow 9.5%."""
 FEWEST_RUNS = 4
 FEWEST_TASKS = 6
 """Five tasks all agree by chance 2 times in 32, which is above the level."""
+FEWEST_NUMBERS = 6
+"""Fewer runs say too little of how a number varies for a margin to rest on them."""
+MAIN_SHARE = 0.7
+"""The main cost gets this share of the error that is allowed on spend. Six tasks that agree just reach it."""
 EARLY_STAR, EARLY_CLAIM = 0.005, 0.002
 """An early look takes at most these levels for a star and a claim. Both let 5/5 against 0/5 through."""
 LEAST_HOPE = 0.13
 """A cell is given up when its chance of a claim at the last look is below this.
 
 It was tuned on benchmarks/looks.py: less saves too few runs, and more loses too much power.
+"""
+_SUITE_PACE = 0.8
+"""An early look at a suite takes the level over the number of looks to this power.
+
+It was tuned on benchmarks/verdicts.py, for the fewest runs at a power of 80%.
 """
 
 Places = list[tuple[float, float]]
@@ -36,6 +47,20 @@ class Look(NamedTuple):
     """A gap is established at this look when its p is below this."""
     futile: float
     """A cell whose p is above this is given up."""
+    hopeless: float = -math.inf
+    """A cell whose normal score against the margin is below this is given up."""
+
+    def on_gap(self, established: bool, p: float) -> Why | None:
+        """Return why a cell with this evidence of a gap on the criterion stops here, if it does."""
+        return "established" if established else "futile" if p > self.futile else None
+
+    def on_margin(self, loss: float, worst: float, margin: float) -> Why | None:
+        """Return why a cell stops here, if it does, from the loss that was seen and the worst it may be."""
+        if worst < margin:
+            return "within_margin"
+        if math.isinf(worst):
+            return None
+        return "futile" if (margin - loss) * critical(self.level) < self.hopeless * (worst - loss) else None
 
 
 class Standard(NamedTuple):
@@ -46,20 +71,39 @@ class Standard(NamedTuple):
     looks: tuple[int, ...] = ()
     look: int = 0
     """With planned looks, this is the one that is being taken."""
+    suite: bool = False
+    """A round of a suite holds many runs, so its early looks get more of the level."""
 
     def boundary(self, share: float = 1) -> Look:
         """Split a family's 5% evenly among the cells, and spread this share of it over the looks."""
         overall = share * LEVEL / max(1, self.cells - 1)
-        return (
-            boundaries(self.looks, overall, EARLY_CLAIM)[self.look] if self.looks else Look(0, overall, 1.0)
-        )
+        if not self.looks:
+            return Look(0, overall, 1.0)
+        if self.suite:
+            return _of_a_suite(self.looks, overall)[self.look]
+        return boundaries(self.looks, overall, EARLY_CLAIM)[self.look]
 
 
 @cache
 def boundaries(looks: tuple[int, ...], overall: float = CEILING, most: float = EARLY_STAR) -> dict[int, Look]:
-    """Return the looks by their repetitions. By default they are those of the table of typical runs."""
-    levels = zip(looks, _levels(looks, overall, _early(looks, overall, most)), strict=True)
-    return {look: Look(look, min(level, LEVEL), _futile(look / looks[-1], overall)) for look, level in levels}
+    """Return one task's looks by their repetitions. By default they are for the table of typical runs."""
+    return _looks(looks, overall, _early(looks, overall, most))
+
+
+@cache
+def _of_a_suite(looks: tuple[int, ...], overall: float) -> dict[int, Look]:
+    early = overall / len(looks) ** _SUITE_PACE
+    while _levels(looks, overall, early)[-1] < early:  # Looks that lie far apart would use the level up.
+        early *= 0.9
+    return _looks(looks, overall, early)
+
+
+def _looks(looks: tuple[int, ...], overall: float, early: float) -> dict[int, Look]:
+    shares = [look / looks[-1] for look in looks]
+    return {
+        look: Look(look, min(level, LEVEL), _futile(share, overall), _hopeless(share, overall))
+        for look, share, level in zip(looks, shares, _levels(looks, overall, early), strict=True)
+    }
 
 
 def repeated_p(looks: tuple[int, ...], look: int, p: float) -> float:
@@ -94,7 +138,7 @@ def student_p(score: float, freedom: int) -> float:
 @cache
 def student_critical(level: float, freedom: int) -> float:
     """Return the t score of a two-sided level."""
-    return math.tan(_least(lambda angle: student_p(math.tan(angle), freedom) <= level, math.pi / 2))
+    return math.tan(least(lambda angle: student_p(math.tan(angle), freedom) <= level, math.pi / 2))
 
 
 def _early(looks: tuple[int, ...], overall: float, most: float) -> float:
@@ -116,7 +160,7 @@ def _levels(looks: tuple[int, ...], overall: float, early: float) -> list[float]
         step, edge = math.sqrt(now - before), critical(early) * math.sqrt(now)
         left -= _beyond(going_on, step, edge)
         going_on = _within(going_on, step, edge, min(step, math.sqrt(after - now)))
-    last = _least(lambda edge: _beyond(going_on, math.sqrt(1 - times[-2]), edge) <= left, 10)
+    last = least(lambda edge: _beyond(going_on, math.sqrt(1 - times[-2]), edge) <= left, 10)
     return [*[early] * (len(looks) - 1), math.erfc(last / math.sqrt(2))]
 
 
@@ -145,10 +189,18 @@ def _futile(share: float, overall: float) -> float:
         ends = NormalDist(score / math.sqrt(share), math.sqrt((1 - share) / share))
         return 1 - ends.cdf(final) + ends.cdf(-final) >= LEAST_HOPE
 
-    return 1.0 if share == 1 or hopeful(0) else math.erfc(_least(hopeful, final) / math.sqrt(2))
+    return 1.0 if share == 1 or hopeful(0) else math.erfc(least(hopeful, final) / math.sqrt(2))
 
 
-def _least(holds: Callable[[float], bool], high: float) -> float:
+def _hopeless(share: float, overall: float) -> float:
+    """Return the score below which a pass of the margin is unlikely in the end, in the same way."""
+    if share == 1:
+        return -math.inf
+    return critical(overall) * math.sqrt(share) + _NORMAL.inv_cdf(LEAST_HOPE) * math.sqrt(1 - share)
+
+
+def least(holds: Callable[[float], bool], high: float) -> float:
+    """Return the least number from 0 to `high` for which a condition holds, as it must for all above."""
     low = 0.0
     for _ in range(26):
         middle = (low + high) / 2

@@ -5,22 +5,19 @@ zero on the runs that are kept and with the others counted against their cell, a
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
 from trysquare.stats import means
-from trysquare.stats.boundaries import FEWEST_RUNS, FEWEST_TASKS, LEVEL, Standard
+from trysquare.stats.boundaries import LEVEL, MAIN_SHARE, Standard
 from trysquare.stats.gaps import Gap, as_gap, is_withheld
 from trysquare.stats.means import Sides
 from trysquare.stats.resample import Values
-from trysquare.stats.rule import Evidence
-from trysquare.stats.sample import MAIN_COSTS, Measure, Sample
-
-MAIN_SHARE = 0.7
-"""The main cost gets this share of the error that is allowed on spend. Six tasks that agree just reach it."""
-FEWEST_NUMBERS = 6
-"""Fewer runs say too little of how a number varies for a margin to rest on them."""
+from trysquare.stats.rule import Evidence, without_noise
+from trysquare.stats.sample import COSTS, MAIN_COSTS, PRICE, Measure, Sample
+from trysquare.stats.within_tasks import Within
 
 
 def mean_gaps(sample: Sample, cell: str, standard: Standard) -> list[Gap]:
@@ -37,6 +34,7 @@ def mean_gaps(sample: Sample, cell: str, standard: Standard) -> list[Gap]:
             p=1.0 if withheld else min(1.0, found.p * LEVEL / level),
             lead=alone < LEVEL and not (found.established or withheld),
             repetitions=standard.look or None,
+            wider=bool(found.established and sides[0].within) and _holds_on_similar_tasks(sides, level),
         )
 
     found = {measure: gap(measure, 1) for measure in counted if measure == sample.criterion}
@@ -56,17 +54,38 @@ def on_criterion(sample: Sample, cell: str, standard: Standard) -> Evidence | No
     return _weigh(sides, standard.boundary().level, is_withheld(sample, [(sample.verdict.reference, cell)]))
 
 
-def worst_loss(sample: Sample, gap: Gap, standard: Standard) -> float:
+def worst_loss(sample: Sample, cell: str, found: Gap | Evidence, standard: Standard) -> float:
     """Return how much worse than the reference the cell may be on the criterion: its interval's bad end."""
     assert sample.criterion
-    ends = [(gap.low, gap.high)]
-    for sides in counts(sample, gap.cell, sample.criterion):
-        fewest = FEWEST_TASKS if sides.paired else FEWEST_RUNS if sides.binary else FEWEST_NUMBERS
-        if min(len(sides.reference), len(sides.cell)) < fewest:
-            return math.inf
-        if sides.paired:  # A few tasks that all gain show a gap, but not that no rare task is ruined.
-            ends.append(means.interval(sides, standard.boundary().level))
+    ways = counts(sample, cell, sample.criterion)
+    ends = [(found.low, found.high), *_strict_ends(ways, standard.boundary().level)]
     return max(high if sample.verdict.better == "lower" else -low for low, high in ends)
+
+
+def worst_ratio(sample: Sample, gap: Gap, standard: Standard) -> float:
+    """Return how many times the reference's price the cell may cost, held to the same care as a loss."""
+    if gap.kind != "ratio":
+        return math.inf
+    ways, level = counts(sample, gap.cell, PRICE), standard.boundary(MAIN_SHARE).level
+    highs = [high for _, high in _strict_ends(ways, level)]
+    return max([gap.high, *(math.exp(high) if high < 14 else math.inf for high in highs)])
+
+
+def _strict_ends(ways: Sequence[Sides], level: float) -> list[tuple[float, float]]:
+    """Return what else must be within a limit: a few tasks that all gain do not show that none is ruined."""
+    found = [(sides, means.bounds(sides, level)) for sides in ways]
+    return [ends for sides, ends in found if sides.paired or math.isinf(ends[0])]
+
+
+def main_tasks(sides: Sides) -> list[str]:
+    """Return the one or two tasks of a suite that make up most of the gap, if so few stand out."""
+    parts = sides.by_task * np.sign(sides.gap)
+    order = np.argsort(-parts, kind="stable")
+    for count in (1, 2):
+        top, rest = parts[order[:count]], parts[order[count:]]
+        if len(rest) > count and min(top.sum() - rest.sum(), top[-1] - rest[0]) > 1e-9 * top[0]:
+            return [sides.tasks[task] for task in order[:count]]
+    return []
 
 
 def counts(sample: Sample, cell: str, measure: Measure) -> list[Sides]:
@@ -75,7 +94,7 @@ def counts(sample: Sample, cell: str, measure: Measure) -> list[Sides]:
     The first gives the size of the gap: what was paid for a cost, and for the criterion every run.
     """
     positions = [sample.valid.positions(name) for name in (sample.verdict.reference, cell)]
-    at, is_cost = np.concatenate(positions), measure in sample.costs
+    at, is_cost = np.concatenate(positions), measure.name in COSTS
     values, tasks = sample.valid.column(measure)[at], sample.task_numbers[at]
     kept = np.where(sample.is_kept[at], values, np.nan)
     known, left_out = values[~np.isnan(values)], np.isnan(kept)
@@ -97,11 +116,13 @@ def counts(sample: Sample, cell: str, measure: Measure) -> list[Sides]:
         ways = [*against, kept] if better else [kept, *against]
     else:
         ways = [kept]
-    found = [_split(way, len(positions[0]), tasks if sample.tasks else None) for way in ways]
-    if not all(len(side) for pair in found for side in pair):
+    names = sample.task_ids if sample.tasks else None
+    these = sample.verdict.claim == "these_tasks"
+    found = [_split(way, len(positions[0]), tasks, names, these) for way in ways]
+    if not all(len(sides.reference) and len(sides.cell) for sides in found):
         return []
-    ratio = is_cost and all(side.mean() > 0 for pair in found for side in pair)
-    return [Sides(*pair, bool(sample.tasks), binary, ratio) for pair in found]
+    ratio = is_cost and all(side.mean() > 0 for sides in found for side in (sides.reference, sides.cell))
+    return [sides._replace(binary=binary, ratio=ratio) for sides in found]
 
 
 def _bad_values(known: Values, binary: bool, better: str | None) -> list[float]:
@@ -112,19 +133,24 @@ def _bad_values(known: Values, binary: bool, better: str | None) -> list[float]:
     return {"higher": [low], "lower": [high], None: [low, high]}[better]
 
 
-def _split(values: Values, references: int, tasks: np.ndarray | None) -> tuple[Values, Values]:
+def _split(values: Values, references: int, tasks: np.ndarray, ids: np.ndarray | None, these: bool) -> Sides:
     """Return each side's values, or in a suite its means on the tasks where both sides have one."""
-    known, sides = ~np.isnan(values), (slice(references), slice(references, None))
-    first, second = (values[side][known[side]] for side in sides)
-    if tasks is None:
-        return first, second
-    numbers = [tasks[side][known[side]] for side in sides]
-    runs = np.array([np.bincount(own, minlength=tasks.max() + 1) for own in numbers])
-    sums = [
-        np.bincount(own, side, tasks.max() + 1) for own, side in zip(numbers, (first, second), strict=True)
-    ]
-    both = runs.all(axis=0)
-    return sums[0][both] / runs[0][both], sums[1][both] / runs[1][both]
+    known = ~np.isnan(values)
+    if ids is None:
+        return Sides(values[:references][known[:references]], values[references:][known[references:]])
+    places, values = (tasks + len(ids) * (np.arange(len(tasks)) >= references))[known], values[known]
+    runs = np.bincount(places, minlength=2 * len(ids))
+    own = np.bincount(places, values, len(runs)) / runs.clip(1)
+    both, within = runs.reshape(2, -1).all(axis=0), None
+    if these:
+        squares = np.bincount(places, without_noise(values - own[places], np.abs(values)) ** 2, len(runs))
+        within = Within(runs.reshape(2, -1)[:, both], squares.astype(float).reshape(2, -1)[:, both])
+    reference, cell = own.reshape(2, -1)[:, both]
+    return Sides(reference, cell, paired=True, within=within, tasks=ids[both].tolist())
+
+
+def _holds_on_similar_tasks(counted: Sequence[Sides], level: float) -> bool:
+    return means.weigh([sides._replace(within=None) for sides in counted], level).established
 
 
 def _weigh(sides: list[Sides], level: float, withheld: bool) -> Evidence:

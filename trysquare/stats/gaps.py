@@ -37,6 +37,8 @@ class Gap(Struct, frozen=True, omit_defaults=True):
     axis: str | None = None
     repetitions: int | None = None
     """With planned looks, the two sides are compared at this one."""
+    wider: bool = False
+    """The gap is claimed on these tasks, and would be for similar tasks too."""
 
     @property
     def null(self) -> float:

@@ -1,33 +1,57 @@
 """Decides whether a cell stops at a planned look, and on which runs each cell is then compared."""
 
 from collections.abc import Sequence
-from typing import Literal
+from itertools import pairwise
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from trysquare.archive.records import Row, Stop
+from trysquare.archive.records import Row, Stop, Why
+from trysquare.plan.resting import quiet_tasks, rests_in
 from trysquare.spec.model import Experiment
-from trysquare.stats.boundaries import Look, Standard, boundaries, repeated_p
-from trysquare.stats.claims import on_criterion
-from trysquare.stats.gaps import Gap, adjusted, contrast_gaps
-from trysquare.stats.rule import Evidence
+from trysquare.stats.boundaries import Standard, boundaries, repeated_p
+from trysquare.stats.claims import on_criterion, worst_loss
+from trysquare.stats.gaps import Gap, adjusted, contrast_gaps, is_withheld
 from trysquare.stats.sample import Sample
 
-Why = Literal["established", "futile"]
+
+class Taken(NamedTuple):
+    why: Why | None
+    """This says why the cell stops, if it does."""
+    quiet: list[str]
+    """These tasks are run less often until the next look."""
 
 
-def decide(found: Evidence, look: Look) -> Why | None:
-    """Return why a cell with this evidence on the criterion stops at this look, if it does."""
-    return "established" if found.established else "futile" if found.p > look.futile else None
+def take(experiment: Experiment, rows: Sequence[Row], cell: str, look: int) -> Taken | None:
+    """Take a look at one cell. The runs of other cells have no say.
+
+    Return None while a run before the look has no score, so that a broken launch decides as an unbroken one.
+    """
+    verdict, cells = experiment.verdict, {*experiment.cells, *(row.cell for row in rows)}
+    seen = seen_at(rows, verdict.reference, cell, look)
+    if any(row.state != "valid" for row in seen):
+        return None
+    why = _why(Sample(seen, verdict), cell, Standard(len(cells), experiment.looks, look, experiment.is_suite))
+    return Taken(why, [] if why else quiet_tasks(seen, verdict))
 
 
-def verdict_at(experiment: Experiment, rows: Sequence[Row], cell: str, look: int) -> Why | None:
-    """Return why the cell stops at this look, if it does. The runs of other cells have no say."""
-    standard = Standard(len({*experiment.cells, *(row.cell for row in rows)}), experiment.looks, look)
-    pair = (experiment.verdict.reference, cell)
-    sample = Sample([row for row in rows if row.cell in pair and row.repetition < look], experiment.verdict)
-    found = on_criterion(sample, cell, standard)
-    return decide(found, standard.boundary()) if found else None
+def _why(sample: Sample, cell: str, standard: Standard) -> Why | None:
+    verdict, look = sample.verdict, standard.boundary()
+    if not (found := on_criterion(sample, cell, standard)):
+        return None
+    if verdict.margin is None:
+        return look.on_gap(found.established, found.p)
+    loss = found.gap if verdict.better == "lower" else -found.gap
+    why = look.on_margin(loss, worst_loss(sample, cell, found, standard), verdict.margin)
+    return None if why == "within_margin" and is_withheld(sample, [(verdict.reference, cell)]) else why
+
+
+def seen_at(rows: Sequence[Row], reference: str, cell: str, look: int) -> list[Row]:
+    """Return the runs that a look compares. In a round that a task rested on one side, neither counts."""
+    pair = [row for row in rows if row.cell in (reference, cell) and row.repetition < look]
+    own, theirs = ({(r.task, r.repetition) for r in pair if r.cell == name} for name in (cell, reference))
+    both = own & theirs
+    return [row for row in pair if not row.task or (row.task, row.repetition) in both]
 
 
 def compared_at(sample: Sample, looks: tuple[int, ...], stops: Sequence[Stop]) -> dict[str, int]:
@@ -36,7 +60,7 @@ def compared_at(sample: Sample, looks: tuple[int, ...], stops: Sequence[Stop]) -
     The levels hold at all looks together, so they hold wherever and for whatever reason a cell stopped:
     for every measure, and against any reference.
     """
-    reached = {cell: len(rows) for cell, rows in sample.rows_of.items()}
+    reached = {cell: rounds(rows, looks) for cell, rows in sample.rows_of.items()}
     reached |= {stop.cell: min(stop.repetitions, reached.get(stop.cell, 0)) for stop in stops}
     reference = reached.pop(sample.verdict.reference)
     return {
@@ -44,6 +68,18 @@ def compared_at(sample: Sample, looks: tuple[int, ...], stops: Sequence[Stop]) -
         for cell, runs in reached.items()
         if (passed := [look for look in looks if look <= min(runs, reference)])
     }
+
+
+def rounds(rows: Sequence[Row], looks: tuple[int, ...]) -> int:
+    """Return how far one cell's runs go: in a suite, to the first round that a task should have had."""
+    if not (tasks := {row.task for row in rows if row.task}):
+        return len(rows)
+    made = {(row.task, row.repetition) for row in rows}
+    for start, end in pairwise((0, *looks)):
+        for repetition in range(start, end):
+            if not rests_in(repetition, start) and any((task, repetition) not in made for task in tasks):
+                return repetition
+    return looks[-1]
 
 
 def typical_gaps(sample: Sample, looks: tuple[int, ...], compared: dict[str, int]) -> list[Gap]:

@@ -6,10 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trysquare.stats.boundaries import FEWEST_RUNS, LEVEL, critical, student_critical, student_p
+from trysquare.stats.boundaries import (
+    FEWEST_NUMBERS,
+    FEWEST_RUNS,
+    FEWEST_TASKS,
+    LEVEL,
+    critical,
+    student_critical,
+    student_p,
+)
 from trysquare.stats.permutation import can_relabel, mean_test, rate_test, sign_test
 from trysquare.stats.resample import Values
 from trysquare.stats.rule import Evidence, without_noise
+from trysquare.stats.score_intervals import wilson
+from trysquare.stats.within_tasks import Within
 
 
 class Sides(NamedTuple):
@@ -23,6 +33,9 @@ class Sides(NamedTuple):
     """Every run gave 0 or 1."""
     ratio: bool = False
     """The gap is the logarithm of the ratio of the means, and not their difference."""
+    within: Within | None = None
+    """With this, the gap is claimed on these very tasks, and not on tasks like them."""
+    tasks: Sequence[str] = ()
 
     @property
     def gap(self) -> float:
@@ -53,6 +66,8 @@ def p_value(sides: Sides) -> float:
     reference, cell = sides.reference, sides.cell
     if not (gap := sides.gap):
         return 1.0
+    if sides.within:
+        return sides.within.relabelled(sides.by_task, sides.binary).p
     if sides.paired:
         p = sign_test(gaps := sides.by_task)
         return p if sides.binary or sides.ratio or p >= LEVEL else max(p, _student([gaps], gap))
@@ -70,6 +85,9 @@ def p_value(sides: Sides) -> float:
 def interval(sides: Sides, level: float) -> tuple[float, float]:
     """Return the score interval of the gap, which has a width even when all runs were alike."""
     reference, cell, gap = sides.reference, sides.cell, sides.gap
+    if sides.binary and sides.within:
+        down, up = sides.within.rate_errors(sides.by_task, level)
+        return gap - down, gap + up
     if sides.binary and sides.paired:
         down, up = (_wilson(sides.by_task, 1 + way * gap, level) for way in (1, -1))
         return gap - down, gap + up
@@ -85,11 +103,28 @@ def interval(sides: Sides, level: float) -> tuple[float, float]:
         if sides.paired:
             # A task that makes up much of the total pulls the ratio towards its own, and so looks usual.
             weights = (reference + cell) / (2 * len(cell)) if sides.ratio else np.zeros(1)
-            errors = [[0, 0], *_errors([(cell - reference) / (1 - weights).clip(0.1)], size, level)]
+            gaps = (cell - reference) / (1 - weights).clip(0.1)
+            if within := sides.within:
+                if sides.ratio:
+                    scales = np.array([[sides.reference.mean()], [sides.cell.mean()]])
+                    within = within._replace(squares=within.squares / scales**2)
+                error = within.number_error(gaps if sides.ratio else gaps - gap, size, level)
+                return gap - error, gap + error
+            errors = [[0, 0], *_errors([gaps], size, level)]
         else:
             errors = _errors([reference, cell], size, level)
     (reference_down, reference_up), (down, up) = errors
     return gap - math.hypot(down, reference_up), gap + math.hypot(up, reference_down)
+
+
+def bounds(sides: Sides, level: float) -> tuple[float, float]:
+    """Return the interval on which a margin or a limit may rest. With too few values, it has no ends."""
+    if sides.within:
+        count, fewest = sides.within.pairs, FEWEST_RUNS if sides.binary else FEWEST_NUMBERS
+    else:
+        count = min(len(sides.reference), len(sides.cell))
+        fewest = FEWEST_TASKS if sides.paired else FEWEST_RUNS if sides.binary else FEWEST_NUMBERS
+    return interval(sides, level) if round(count, 9) >= fewest else (-math.inf, math.inf)
 
 
 def _agreeing(sides: Sides, gap: float, p: float, level: float) -> tuple[float, float]:
@@ -120,17 +155,7 @@ def _errors(samples: Sequence[Values], size: float, level: float) -> list[list[f
 
 
 def _wilson(values: Values, room: float, level: float, correction: float = 0) -> float:
-    """Return how far the true mean may be from that of the values, towards a limit that is `room` away.
-
-    This is Wilson's interval, for any values: a mean that is nearer the limit is given the variance
-    that it would have if unseen values at the limit had moved it there.
-    """
-    if room <= correction:
-        return max(0.0, float(room))
-    weight, variance = critical(level) ** 2 / len(values), _variance(values)
-    middle = (correction + weight * (room - variance / room) / 2) / (1 + weight)
-    spread = middle**2 + (weight * variance - correction**2) / (1 + weight)
-    return float(min(room, middle + math.sqrt(max(0, spread))))
+    return wilson(len(values), _variance(values), room, level, correction)
 
 
 def _student(samples: Sequence[Values], gap: float) -> float:

@@ -1,6 +1,5 @@
-"""Computes the chance that a design leads to a claim on the criterion, under the product's own rule."""
+"""Computes the chance of a claim on the criterion, or of a pass of the margin, by the report's rule."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from trysquare.stats import power_simulated
 from trysquare.stats.baseline import Baseline, Design
 from trysquare.stats.boundaries import Look
 from trysquare.stats.power_exact import binomial, fates
+from trysquare.stats.power_played import moved, played, task_rates
 from trysquare.stats.resample import Values
 
 TRIALS = 4000
@@ -24,7 +24,9 @@ class Power(NamedTuple):
 
 def power(design: Design, baseline: Baseline, effect: float) -> Power:
     """Return the power for a true gap, which is a fraction for a rate and in its own unit for a number."""
-    stages = [(look, baseline.count(look.repetitions)) for look in design.stages]
+    if design.margin or design.these_tasks or (design.tasks and design.looks):
+        return Power(*played(design, baseline, effect))
+    stages = [(look, baseline.count(look.repetitions * design.pooled)) for look in design.stages]
     if design.tasks:
         return Power(_of_suite(design.tasks, *stages[0], baseline, effect), design.repetitions)
     if baseline.rate is None:
@@ -78,20 +80,9 @@ def _of_suite(tasks: int, look: Look, runs: int, baseline: Baseline, effect: flo
 
 def _gaps_of_scores(runs: int, mean: float, likeness: float, effect: float) -> Values:
     """Return a pool that holds each difference of two scores as often as its chance."""
-    rates = _task_rates(mean, likeness)
-    # A gain mends the same share of each task's failures, and a loss spoils that of its passes.
-    moved = rates + effect * ((1 - rates) / (1 - mean) if effect > 0 else rates / mean)
-    pairs = zip(moved, rates, strict=True)
+    rates = task_rates(mean, likeness, 100)
+    pairs = zip(moved(rates, mean, effect), rates, strict=True)
     law = np.mean(
         [np.convolve(binomial(runs, own), binomial(runs, rate)[::-1]) for own, rate in pairs], axis=0
     )
     return (np.searchsorted(law.cumsum(), (np.arange(_POOL) + 0.5) / _POOL) - runs).astype(float)
-
-
-@cache
-def _task_rates(mean: float, likeness: float) -> Values:
-    """Return the rates of a hundred equally likely tasks that stand for a beta law."""
-    size = 1 / likeness - 1
-    drawn = np.random.default_rng(_SEED).beta(mean * size, (1 - mean) * size, 400_000)
-    rates: Values = np.sort(drawn).reshape(100, -1).mean(axis=1)
-    return rates

@@ -1,12 +1,14 @@
 """Says which runs count, and what can be measured on them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from trysquare.archive.records import Attempt, Row
@@ -95,7 +97,8 @@ class Sample:
         kept = np.array([all(row.metrics.get(m) is True for m in verdict.validity) for row in valid], bool)
         self.valid = Population(runs)
         self.kept = self.valid if kept.all() else Population(runs[kept])
-        self.is_kept, self.task_numbers = kept, pd.factorize(runs["task"], use_na_sentinel=False)[0]
+        self.is_kept = kept
+        self.task_numbers, self.task_ids = pd.factorize(runs["task"].to_numpy(), use_na_sentinel=False)
 
         self.metrics: dict[str, Measure] = {}
         """These metrics, by name, are all booleans or all numbers. The others are not compared."""
@@ -161,8 +164,24 @@ class Sample:
                 seen[row.cell] += 1
                 if seen[row.cell] <= count:
                     rows.append(row)
-            self._first[count] = Sample(rows, self.verdict, self.cells, self.metrics, self.failed)
+            self._first[count] = self.only(rows)
         return self._first[count]
+
+    def only(self, rows: Sequence[Row]) -> "Sample":
+        """Return a sample of just these runs."""
+        return Sample(rows, self.verdict, self.cells, self.metrics, self.failed)
+
+    def pooled(self, sides: Mapping[str, str], reference: str) -> "Sample":
+        """Return the same runs, with each cell under the name of its side. Other cells belong to none."""
+        pooled = copy(self)
+        pooled.verdict, pooled.cells = replace(self.verdict, reference=reference), sorted({*sides.values()})
+        pooled.rows_of = {side: [r for r in self.rows if sides.get(r.cell) == side] for side in pooled.cells}
+        runs = self.valid.runs.assign(cell=self.valid.runs["cell"].map(sides))
+        pooled.valid = Population(runs)
+        pooled.kept = pooled.valid if self.is_kept.all() else Population(runs[self.is_kept])
+        pooled._drifts, pooled._first = {}, {}
+        vars(pooled).pop("shares", None)
+        return pooled
 
     def of_task(self, task: str) -> "Sample":
         """Return that task's runs as an experiment of their own."""
@@ -173,6 +192,7 @@ class Sample:
 
 
 KEPT = Measure("kept", "rate")
+PRICE = Measure("cost", "median")
 
 
 def reported(runs: pd.DataFrame, cost: str) -> Values:

@@ -57,8 +57,9 @@ def _plan_lines(plan: Plan) -> Iterator[str]:
             f"concurrency {load.concurrency}, timeout {load.timeout} s, {counted(load.attempts, 'attempt')}"
         )
         yield f"  duration   at most {span(bound)} of agent time ({terms})"
-        yield f"  spend      {_spend(plan)}"
-        if reach := reach_line(plan):
+        spend, price = _spend(plan)
+        yield f"  spend      {spend}"
+        if reach := reach_line(plan, price):
             yield reach
         backend = experiment.machine.isolation.backend
         note = ": no sandbox, so agents can reach your files" if backend == "none" else ""
@@ -100,10 +101,11 @@ def _known_usage(plan: Plan) -> list[tuple[Run, Usage]]:
     return []
 
 
-def _spend(plan: Plan) -> str:
+def _spend(plan: Plan) -> tuple[str, float | None]:
+    """Return the words on the expected spend, and the dollars of one run if they are known."""
     usages, runs = _known_usage(plan), len(plan.pending)
     if not usages:
-        return "unknown: no archived run to estimate from"
+        return "unknown: no archived run to estimate from", None
     priced = any(usage.cost for _, usage in usages)
     amounts: dict[str, list[float]] = defaultdict(list)
     for run, usage in usages:
@@ -115,7 +117,8 @@ def _spend(plan: Plan) -> str:
     total = sum(medians.get(run.cell, overall) for run in plan.pending)
     sum_ = f"${total:,.2f}" if priced else f"{total:,.0f} tokens (no price is reported)"
     judges = ", and the judge's calls" if any(v.judge for v in plan.experiment.validators) else ""
-    return f"about {sum_} for {counted(runs, 'run')}, at each cell's median so far{judges}"
+    words = f"about {sum_} for {counted(runs, 'run')}, at each cell's median so far{judges}"
+    return words, total / runs if priced else None
 
 
 def _names(names: Iterable[str]) -> str:
