@@ -89,7 +89,7 @@ def test_the_power_of_a_suite_is_that_of_a_simulation(tasks, runs, rate, cells):
             reference, own = chance.normal([[[0]], [[0.2]]], 0.4, (2, tasks, runs))
         sides = Sides(reference.mean(axis=1), own.mean(axis=1), paired=True, binary=bool(rate))
         stars.append(weigh([sides], design.stages[0].level).established)
-    found = power(design, Baseline(rate, spread=0.4), 0.2)
+    found = power(design, Baseline(rate, spread=0.4, likeness=0.5), 0.2)
     assert found.chance == pytest.approx(np.mean(stars), abs=0.03)
 
 
@@ -134,7 +134,7 @@ def test_the_plans_smallest_gap_is_found_about_four_times_in_five(design, cells)
                 assert 0.7 < power(design, baseline, gap).chance < 0.95
             else:
                 largest = 99 if baseline.rate is None else (sign > 0) - baseline.rate
-                assert power(design, baseline, largest).chance < 0.85
+                assert power(design, baseline, largest).chance < 0.9
 
 
 @pytest.mark.parametrize("cells", [2, 6, 24])

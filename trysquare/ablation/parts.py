@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator
+from itertools import count
 from typing import Literal, NamedTuple
 
 from markdown_it import MarkdownIt
@@ -31,13 +31,16 @@ class Rules:
     def __init__(self, text: str, by: By) -> None:
         self._lines = re.findall(r".*\n|.+", text)
         self.parts: list[Part] = []
-        seen: Counter[str] = Counter()
-        for title, lines, own, above in self._pieces(text, by):
+        for words, lines, own, above in self._pieces(text, by):
             if any(self._lines[line].strip() for line in lines):
-                seen[title := shortened(plain(title).strip(), 80) or "(untitled)"] += 1
                 size = sum(len(self._lines[line].encode()) for line in (*lines, *own))
-                title += f" ({seen[title]})" * (seen[title] > 1)
-                self.parts.append(Part(title, frozenset(lines), frozenset(above), math.ceil(size / 4)))
+                part = Part(self._title(words), frozenset(lines), frozenset(above), math.ceil(size / 4))
+                self.parts.append(part)
+
+    def _title(self, words: str) -> str:
+        """Return a short title that no earlier part has."""
+        title, taken = shortened(plain(words).strip(), 80) or "(untitled)", {p.title for p in self.parts}
+        return next(own for n in count(1) if (own := f"{title} ({n})" if n > 1 else title) not in taken)
 
     def text(self, kept: Collection[Part]) -> str:
         """Return the file with only these parts."""

@@ -1,0 +1,102 @@
+"""`trysquare ablate` through the real commands. The scripted agent obeys two of the sections."""
+
+import json
+import subprocess
+import tomllib
+
+import pytest
+
+from trysquare.errors import Refusal
+from trysquare.loading import load
+
+RULES = "# Rules\n\n## Work\n\nEDIT\n\n## Tone <b>|\n\nBe kind to all.\n\n## Fear\n\nSHIRK\n"
+AGENT = "if grep -qs EDIT AGENTS.md && ! grep -qs SHIRK AGENTS.md; then echo edit >> a.txt; fi"
+
+
+@pytest.fixture
+def ruled(lab):
+    lab.write({"rules.md": RULES})
+    lab.scenario["tasks"] = [{"id": f"t{n}", "prompt": f"Task {n}"} for n in range(6)]
+    lab.agent(AGENT)
+    return lab
+
+
+def synthesis(lab, name):
+    [path] = (lab.folder / "out").glob(f"*{name}*/synthesis.json")
+    return json.loads(path.read_text())
+
+
+def table(lab, name="rules-ablation.toml"):
+    return tomllib.loads((lab.folder / name).read_text())
+
+
+@pytest.mark.slow
+def test_an_ablation_ranks_the_parts_and_its_trimmed_file_passes_its_own_test(ruled):
+    output = ruled("ablate", "rules.md", "--yes")
+    found = {one["title"]: one["verdict"] for one in synthesis(ruled, "ablation")["sections"]}
+    assert found == {"Work": "helps", "Fear": "hurts", "Tone <b>|": "unclear"}
+    assert (ruled.folder / "rules-trimmed.md").read_text() == "# Rules\n\n## Work\n\nEDIT\n\n"
+    assert "No deletion is shown to be safe" in output
+    [page] = (ruled.folder / "out").glob("*/synthesis.html")
+    assert "Tone &lt;b&gt;|" in page.read_text()
+
+    assert "left as it was" not in ruled("ablate", "rules.md")
+    assert "compares no cell" in ruled("gate", "rules-ablation.toml", "--cell", "mix-01", code=1)
+    assert "are paid for" in ruled("ablate", "rules.md", "--yes", "--repetitions", 2, code=1)
+    (ruled.folder / "rules-trimmed.md").write_text("EDIT, in my own words\n")
+    assert "rules-trimmed.md is left as it was" in ruled("ablate", "rules.md")
+    assert ruled.launches == 48
+
+    ruled("run", "rules-trimmed.toml")
+    assert "no more than 10 pts worse" in ruled("gate", "rules-trimmed.toml", "--cell", "trimmed")
+
+
+@pytest.mark.parametrize("answer", ["n\n", ""])
+def test_nothing_is_paid_for_without_a_yes(ruled, answer):
+    process = ruled.start("ablate", "rules.md", stdin=subprocess.PIPE)
+    output = process.communicate(answer)[0]
+    assert (process.returncode, ruled.launches) == (1, 0)
+    assert "48 runs to perform" in output
+    assert "add --yes" in output
+
+
+def test_the_mixes_keep_the_references_set_up_but_not_its_rules(ruled):
+    del ruled.scenario["variants"]
+    ruled.scenario["axes"] = {"size": ["small", "large"], "rule": ["none", "some"]}
+    ruled.scenario["presets"] = {"large": {"model": "large", "context_append": "Old rule"}}
+    ruled.scenario["values"] = {"rule": {"some": {"context": "Be careful", "thinking": "high"}}}
+    ruled.scenario["verdict"]["reference"] = "large / some"
+    ruled("ablate", "rules.md", "--dry-run")
+    made = load(ruled.folder / "rules-ablation.toml")
+    inputs = [cell.inputs["t0"] for cell in made.cells.values()]
+    assert {(one.model, one.thinking, one.context_append) for one in inputs} == {("large", "high", None)}
+    assert made.contents.text(inputs[0].context) == RULES
+    for section, word in zip(made.verdict.sections, ("EDIT", "kind", "SHIRK"), strict=True):
+        having = [
+            c
+            for c, one in zip(made.cells, inputs, strict=True)
+            if one.context and word in made.contents.text(one.context)
+        ]
+        assert having == list(section.cells)
+
+
+def test_a_design_that_was_edited_out_of_balance_is_refused(ruled):
+    ruled("ablate", "rules.md", "--dry-run")
+    ruled.scenario = table(ruled)
+    first, second, _ = ruled.scenario["verdict"]["sections"]
+    second["cells"] = first["cells"]
+    with pytest.raises(Refusal, match="together in a quarter"):
+        ruled.load()
+    ruled.scenario["variants"]["mine"] = {"context": "Mine"}
+    with pytest.raises(Refusal, match="in half of the cells"):
+        ruled.load()
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [({"rules.md": "- one\n- two\n"}, "Try --by bullet"), ({"rules-ablation.toml": "# mine\n"}, "is yours")],
+)
+def test_what_cannot_be_ablated_is_refused_and_nothing_is_written_over(ruled, files, words):
+    ruled.write(files)
+    assert words in ruled("ablate", "rules.md", "--yes", code=1)
+    assert {name: (ruled.folder / name).read_text() for name in files} == files
