@@ -10,6 +10,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from trysquare.archive.records import Row, Usage
 from trysquare.spec.model import Verdict
@@ -19,11 +20,12 @@ from trysquare.stats.sample import Sample
 
 VERDICT = Verdict("tests", "0", better="higher")
 DESIGNS = ((0, 10), (0, 40), (12, 3), (30, 1))  # Tasks, or 0 for a single task, and repetitions.
+CASES = [(d, claim) for d in DESIGNS for claim in ("similar_tasks", "these_tasks")[: 1 + bool(d[0])]]
 SPREAD = 0.54  # Of the logarithm of a run's tokens within one task, as in the real trials.
 
 
-def gaps(rows):
-    sample = Sample(rows, VERDICT)
+def gaps(rows, claim="similar_tasks"):
+    sample = Sample(rows, replace(VERDICT, claim=claim))
     return [gap for cell in sample.cells[1:] for gap in mean_gaps(sample, cell, Standard(len(sample.cells)))]
 
 
@@ -54,20 +56,20 @@ def matrix(
     return rows
 
 
-def false_claims(trials, cells, tasks, repetitions, number=False):
+def false_claims(trials, cells, tasks, repetitions, number=False, claim="similar_tasks"):
     """Return the shares of matrices of equal cells that get a claim on the criterion, and one on spend."""
     chance, found = np.random.default_rng([cells, tasks, repetitions]), []
     for _ in range(trials):
         rows = matrix(chance, cells, tasks, repetitions, number=number)
-        claimed = {gap.measure for gap in gaps(rows) if gap.established}
+        claimed = {gap.measure for gap in gaps(rows, claim) if gap.established}
         found.append(("tests" in claimed, bool(claimed - {"tests"})))
     return np.mean(found, axis=0)
 
 
-def savings_claimed(trials, **world):
+def savings_claimed(trials, claim="similar_tasks", **world):
     """Return how often a true saving of 40% over 12 tasks x 3 is claimed in money."""
     chance = np.random.default_rng(1)
-    found = (gaps(matrix(chance, 2, 12, 3, saving=0.4, spikes=0, **world)) for _ in range(trials))
+    found = (gaps(matrix(chance, 2, 12, 3, saving=0.4, spikes=0, **world), claim) for _ in range(trials))
     return np.mean([any(g.established and g.measure == "cost" and g.gap < 1 for g in own) for own in found])
 
 
@@ -102,14 +104,18 @@ def coverage(table, trials, tasks, repetitions):
 
 def simulated():
     for cells, trials in ((2, 2000), (6, 1000), (24, 300)):
-        for tasks, repetitions in DESIGNS:
+        for (tasks, repetitions), claim in CASES:
             number = (tasks, repetitions) in DESIGNS[1:3]
-            criterion, spend = false_claims(trials, cells, tasks, repetitions, number)
+            criterion, spend = false_claims(trials, cells, tasks, repetitions, number, claim)
             name = f"{cells} equal cells, {tasks or 1} x {repetitions}, a {'number' if number else 'rate'}"
+            name += ", these tasks" * (claim == "these_tasks")
             yield name, f"criterion {criterion:.1%}, spend {spend:.1%}", max(criterion, spend) <= 0.05
     for spread, sizes in ((0.3, 1.0), (SPREAD, 0.5), (SPREAD, 1.0)):
-        share = savings_claimed(500, spread=spread, sizes=sizes)
-        yield f"a 40% saving, runs vary by {spread}, tasks by {sizes}", f"claimed {share:.0%}", share >= 0.75
+        shares = [
+            savings_claimed(500, c, spread=spread, sizes=sizes) for c in ("similar_tasks", "these_tasks")
+        ]
+        figure = "claimed {:.0%}; these tasks {:.0%}".format(*shares)
+        yield f"a 40% saving, runs vary by {spread}, tasks by {sizes}", figure, shares[0] >= 0.75
 
 
 def real(path):

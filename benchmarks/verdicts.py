@@ -16,8 +16,9 @@ from trysquare.ablation.design import mixes
 from trysquare.archive.records import Row
 from trysquare.plan.resting import rests_in
 from trysquare.spec.model import Cell, Contents, Experiment, Machine, Section, Verdict
-from trysquare.stats.baseline import Design
+from trysquare.stats.baseline import Baseline, Design
 from trysquare.stats.looks import take
+from trysquare.stats.power import power
 from trysquare.stats.power_played import play
 from trysquare.stats.sample import Sample
 from trysquare.stats.sections import effects
@@ -157,6 +158,18 @@ def ablation(seed, trials, worth, mirror=False):
     return np.mean(found, axis=0)
 
 
+def other_nulls(seed):
+    """Yield the false answers of the other designs that take looks: on similar tasks, and on one task."""
+    for looks in (LOOKS, PLANS[-1]):
+        cases = ((alike, 0, None), (own_way, 0, None), (alike, -0.1, 0.1), (own_way, -0.1, 0.1))
+        found = (
+            answers(seed, TRIALS // 2, w, g, looks, margin=m, claim="similar_tasks") for w, g, m in cases
+        )
+        yield f"similar tasks: claims, passes, looks {looks}", [np.mean(own) for own in found]
+    design = Design(160, 0, (10, 20, 40, 80, 160), margin=0.1)
+    yield "one task: false passes", [power(design, Baseline(r), -0.1).chance for r in (0.2, 0.5, 0.9, 1)]
+
+
 def lines(seed, paths):
     for world in (alike, own_way, unlocked):
         share, runs = outcome(seed, TRIALS, world, 0.1, LOOKS)
@@ -178,13 +191,15 @@ def lines(seed, paths):
             worlds = (alike, own_way, traded, unlocked) if gap else (alike, own_way, traded)
             shares = [np.mean(answers(seed, 2 * TRIALS, world, gap, looks, **keys)) for world in worlds]
             yield f"false {name}, looks {looks}", " ".join(f"{s:.1%}" for s in shares), max(shares) <= 0.05
+    for name, shares in other_nulls(seed):
+        yield name, " ".join(f"{s:.1%}" for s in shares), max(shares) <= 0.05
 
 
 def main(seed="2", *paths):
     missed = False
     for name, figure, holds in lines(int(seed), paths):
         missed |= holds is not None and not holds
-        print(f"{name:<48}{figure:<54}{'' if holds is None else 'ok' if holds else 'MISSED'}", flush=True)
+        print(f"{name:<54}{figure:<54}{'' if holds is None else 'ok' if holds else 'MISSED'}", flush=True)
     return missed
 
 

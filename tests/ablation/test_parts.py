@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from trysquare.ablation.design import mixes
+from trysquare.ablation.design import mirror_fits, mixes
 from trysquare.ablation.parts import Rules
 
 TEXT = """---
@@ -76,9 +76,13 @@ def test_every_design_is_balanced_and_starts_with_the_whole_file(mirror):
 
 
 @pytest.mark.parametrize(
-    ("parts", "mirror", "cells", "likeness"), [(8, False, 16, 0), (12, False, 16, 0.5), (12, True, 24, 0)]
+    ("parts", "mirror", "cells", "likeness"), [(8, True, 16, 0), (12, False, 16, 0.5), (12, True, 24, 0)]
 )
 def test_what_two_parts_do_together_looks_little_like_a_third(parts, mirror, cells, likeness):
     signs = 2 * np.array(mixes(parts, mirror)) - 1
     worst = max(abs(signs[:, three].prod(axis=1).mean()) for three in combinations(range(parts), 3))
     assert (len(signs), worst) == (cells, likeness)
+
+
+def test_a_design_is_mirrored_unless_that_takes_more_runs_than_the_answer_needs():
+    assert [mirror_fits(*size) for size in ((8, 100), (12, 20), (12, 30))] == [True, True, False]

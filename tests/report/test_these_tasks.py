@@ -87,10 +87,7 @@ def test_a_tie_on_few_tasks_passes_a_margin_on_these_tasks_alone(tmp_path):
     rows = suite([5] * 8, [5] * 8)
     assert gate(tmp_path, rows, margin=0.1).passed
     assert "more runs on new tasks" in gate(tmp_path, rows, margin=0.1, claim="similar_tasks").why
-    assert (
-        "Shown to be no more than 10 pts worse: “new”."
-        in Written(tmp_path, rows, margin=0.1, **THESE).finding
-    )
+    assert "Within the margin of 10 pts: “new”." in Written(tmp_path, rows, margin=0.1, **THESE).finding
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def test_early_looks_at_a_suite_always_leave_the_last_its_share(looks, cells):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("claim", ["these_tasks", "similar_tasks"])
-@pytest.mark.parametrize(("gap", "margin"), [(0.08, None), (-0.02, 0.1)])
+@pytest.mark.parametrize(("gap", "margin"), [(0.08, None), (0, 0.12)])
 def test_power_plays_each_experiment_as_a_launch_would(claim, gap, margin):
     case, keys = (3, 40, verdicts.alike, gap, verdicts.LOOKS), {"claim": claim, "margin": margin}
     experiment = verdicts.scenario(verdicts.LOOKS, **keys)

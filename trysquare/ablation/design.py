@@ -4,17 +4,22 @@ from itertools import count
 
 Signs = list[list[int]]
 
-_ALWAYS_MIRRORED = 8
-"""Up to this many parts, a mirrored design takes at most 16 mixes."""
+RUNS = 480
+"""This many runs find a section that is worth 10 points, as benchmarks/verdicts.py shows."""
+_FEW_MIXES = 16
 
 
-def mixes(parts: int, mirror: bool = False) -> list[tuple[bool, ...]]:
+def mirror_fits(parts: int, tasks: int) -> bool:
+    """Say whether the mirrored design has few mixes, or takes no more runs than the answer does anyway."""
+    return (size := len(mixes(parts, mirror=True))) <= _FEW_MIXES or size * tasks <= RUNS
+
+
+def mixes(parts: int, mirror: bool) -> list[tuple[bool, ...]]:
     """Return which parts each mix has. The first has them all.
 
     A mirrored design also holds the opposite of each mix, so that what two parts do together
     cannot pass for the effect of a third.
     """
-    mirror = mirror or parts <= _ALWAYS_MIRRORED
     signs = next(filter(None, map(_hadamard, count(parts if mirror else parts + 1))))
     rows = [row[:parts] for row in signs] if mirror else [row[1 : parts + 1] for row in signs]
     rows += [[-sign for sign in row] for row in rows] if mirror else []

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from trysquare.ablation.design import RUNS
 from trysquare.ablation.parts import Part
 from trysquare.errors import Refusal
 from trysquare.report.planning import is_a_rate
@@ -12,10 +13,8 @@ from trysquare.spec.strict import read_toml
 Table = dict[str, Any]
 
 WHOLE, TRIMMED = "whole", "trimmed"
-_RUNS = 480
-"""This many runs find a section that is worth 10 points, as benchmarks/verdicts.py shows."""
 _PAIRS = 180
-"""At most this many runs a side show that an equal cell is within 10 points, by the same benchmark."""
+"""At most this many runs a side show that an equal cell is within 10 points, by benchmarks/verdicts.py."""
 _MARGIN = 0.1
 _OWN_KEYS = ("context", "context_append", "description", "control")
 
@@ -42,7 +41,7 @@ class Scenarios:
     ) -> Table:
         """Return the ablation. Each cell comes with the path of its rules, if it has any, and their parts."""
         source, parts = self._source, cells[WHOLE][1]
-        enough = math.ceil(_RUNS / len(cells) / len(source.tasks))
+        enough = math.ceil(RUNS / len(cells) / len(source.tasks))
         table = self._derived(
             name, f"Which parts of {file} earn their tokens?", {c: path for c, (path, _) in cells.items()}
         )

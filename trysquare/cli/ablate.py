@@ -39,7 +39,7 @@ from trysquare.wording import counted, shown
 @click.option(
     "--mirror",
     is_flag=True,
-    help="Also run the opposite of each mix, so that parts may depend on each other.",
+    help="Run the opposite of each mix too, even where that takes more than 480 runs.",
 )
 @click.option("--repetitions", type=click.IntRange(min=1), help="Of each mix on each task.")
 @click.option(
@@ -72,14 +72,18 @@ def command(
     """
     if margin is not None and not math.isfinite(margin):
         raise click.UsageError("--margin takes a finite number, such as 0.1 for 10 points.")
-    ablation, say = Ablation(file, load(scenario, config), by, margin), Screen().say
-    ablation.write_mixes(mirror, repetitions, out, config)
+    ablation, say = Ablation(file, load(scenario, config), by, margin, mirror), Screen().say
+    ablation.write_mixes(repetitions, out, config)
     parts = [[part.title, f"{part.tokens:,}"] for part in ablation.rules.parts]
     say(
         "\n".join(
             [*TextTable(["part", "tokens"], parts).lines(), "", f"Wrote {shown(ablation.scenario)}.", ""]
         )
     )
+    if not ablation.is_mirrored:
+        say(
+            "! Two parts that depend on each other can pass for a third. --mirror rules that out, in more runs."
+        )
 
     experiment, archive = open_matrix(ablation.scenario, out, config)
     paths = [word for flag, path in (("-o", out), ("--config", config)) if path for word in (flag, str(path))]
@@ -119,8 +123,9 @@ def _trim(ablation: Ablation, experiment: Experiment, archive: Archive, paths: l
     is_rate = any(one.criterion and one.criterion.kind == "rate" for one in analysis.sections)
     stayed, test = ablation.write_trimmed(kept, is_rate), [shown(ablation.trimmed_scenario), *paths]
     tokens, whole = (sum(part.tokens for part in own) for own in (kept, parts))
-    made = f"Wrote {shown(ablation.trimmed)} with the {len(kept)} of {len(parts)} parts that earn their place"
-    lines = [] if ablation.trimmed in stayed else [f"{made}: about {tokens:,} of {whole:,} tokens."]
+    made = f"Parts shown to earn their place: {len(kept)} of {len(parts)}. Wrote {shown(ablation.trimmed)}"
+    made += f": about {tokens:,} of {whole:,} tokens." if kept else ", which holds no rule."
+    lines = [] if ablation.trimmed in stayed else [made]
     lines += [f"! {shown(path)} is left as it was. Delete it to have it written again." for path in stayed]
     if not (is_rate or ablation.margin):
         lines += [f"! Set [verdict] margin in {test[0]}: how much worse the mean may be, in its own unit."]

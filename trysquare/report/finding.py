@@ -131,10 +131,10 @@ def _margins(analysis: Analysis) -> Iterator[str]:
     margin, gaps = analysis.verdict.margin, [gap for gap in analysis.on_criterion if not gap.withheld]
     if not (margin and analysis.verdict.better and gaps) or (gaps[0].kind == "rate" and margin >= 1):
         return
-    for within, words in ((True, "Shown"), (False, "Not shown")):
+    for within, words in ((True, "Within"), (False, "Not shown to be within")):
         if cells := [quoted(gap.cell) for gap in gaps if (analysis.worst_loss(gap) < margin) == within]:
             amount = numbers.amount(margin, gaps[0].kind)
-            yield f"{words} to be no more than {amount} worse: {listed(cells, len(cells))}."
+            yield f"{words} the margin of {amount}: {listed(cells, len(cells))}."
 
 
 def _why_none(analysis: Analysis) -> str:

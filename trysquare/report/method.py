@@ -70,8 +70,9 @@ def legends(analysis: Analysis) -> dict[str, str]:
         f"one side of no change.{f' The intervals allow for {listed(allowed)}.' * bool(allowed)} "
         "A lead stands out when taken alone, but not enough to be claimed.",
         "spend": "What was paid, with failed attempts and the runs that were left out. A task is solved "
-        f"when a run that is kept has {verdict.criterion} {good}. The last column compares the means, "
-        "with the 95% interval.",
+        f"when a run that is kept has {verdict.criterion} {good}."
+        + " The last column compares the means, with the 95% interval."
+        * (not verdict.sections),
         "gaps": paired if suite else typical,
         "p": "p allows for the cells and the measures that the finding looks at."
         if suite

@@ -71,7 +71,7 @@ def reach_line(plan: Plan, price: float | None = None) -> str:
     is_number = is_rate is False or (is_rate is None and abs(design.margin or 0) >= 1)
     baseline = (known and known.baseline) or Baseline(None if is_number else ASSUMED_RATE)
     if warning := warning_on(design, baseline):
-        return warning
+        return warning + " That is, if the criterion is a rate." * bool(design.margin and is_rate is None)
     source = f"from {counted(baseline.runs, 'archived run')}" if baseline.runs else "assumed"
     found = _to_pass(design, baseline, source, price) if design.margin else _likely(design, baseline, source)
     if is_rate is None and not design.margin and (spreads := smallest_gap(design, Baseline())):

@@ -18,8 +18,9 @@ def reach(analysis: Analysis) -> Iterator[str]:
         yield "This finding is about similar tasks, of which the suite is taken to be a sample."
         return
     yield f"This finding is about these {counted(len(analysis.sample.tasks), 'task')}, and not about others."
+    claims = sorted(analysis.claims, key=lambda gap: gap.measure in COST_NAMES)
     for wider, words in ((True, "Also shown"), (False, "Not shown")):
-        if names := [_name(gap) for gap in analysis.claims if gap.wider == wider]:
+        if names := [_name(gap) for gap in claims if gap.wider == wider]:
             yield f"{words} for similar tasks: {listed(names, 8)}."
 
 

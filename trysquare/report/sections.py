@@ -32,7 +32,7 @@ def finding(analysis: Analysis) -> Iterator[str]:
     for measure, way in dict.fromkeys((gap.measure, gap.direction) for gap in spend):
         own = [gap for gap in spend if (gap.measure, gap.direction) == (measure, way)]
         names = listed((f"{quoted(gap.cell)} ({numbers.gap_text(gap)})" for gap in own), len(own))
-        yield f"Spend ({COST_NAMES[measure]}) is {way} with {names}."
+        yield f"Spend, as {COST_NAMES[measure]}, is {way} with {names}."
     if unclear:
         tokens = numbers.number(sum(one.tokens for one in by_word["unclear"]))
         yield (
@@ -51,7 +51,8 @@ def caveats(analysis: Analysis) -> Iterator[str]:
         )
     sections = analysis.verdict.sections
     mixes = {tuple(cell in section.cells for section in sections) for cell in analysis.experiment.cells}
-    if any(tuple(not has for has in mix) not in mixes for mix in mixes):
+    is_mirrored = all(tuple(not has for has in mix) in mixes for mix in mixes)
+    if not is_mirrored and any(one.verdict != "unclear" for one in analysis.sections):
         yield (
             "Two sections that only work together, or that stand in for each other, can pass for an effect "
             "of a third. `trysquare ablate --mirror` rules that out, with more cells."

@@ -78,6 +78,8 @@ def spend(analysis: Analysis) -> TextTable:
         if sum(not one.unreported for one in own) == len(cells):
             break
     head = ["cell", "measure", "runs", "total", "mean per run", "per solved task", "against the reference"]
+    if analysis.verdict.sections:
+        return TextTable(head[:-1], [row[:-1] for row in rows], 2)
     return TextTable(head, rows, 2)
 
 
