@@ -81,9 +81,7 @@ def command(
         )
     )
     if not ablation.is_mirrored:
-        say(
-            "! Two parts that depend on each other can pass for a third. --mirror rules that out, in more runs."
-        )
+        say("! Two parts that depend on each other can pass for a third. --mirror prevents that.")
 
     experiment, archive = open_matrix(ablation.scenario, out, config)
     paths = [word for flag, path in (("-o", out), ("--config", config)) if path for word in (flag, str(path))]
