@@ -55,7 +55,7 @@ def load(
         )
     validators = load_validators(file, tasks.values(), reader)
 
-    looks = check_looks(file, tasks, validators, reader)
+    looks = check_looks(file, validators, reader)
 
     name, hypothesis = file.scenario.name or path.stem, file.scenario.hypothesis
     etalon = tasks[""].etalon if "" in tasks else "suite"
@@ -73,7 +73,7 @@ def load(
         # The looks were planned for the scenario's own count. Any other, such as a pilot's, runs in full.
         looks=looks if count == protocol.repetitions else (),
         validators=validators,
-        verdict=load_verdict(file.verdict, reference, validators, defaults, reader),
+        verdict=load_verdict(file.verdict, reference, names, validators, defaults, reader),
         load=Limits(
             concurrency or protocol.concurrency or defaults.concurrency,
             _tidy(timeout or protocol.timeout or defaults.timeout),

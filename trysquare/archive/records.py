@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from trysquare.spec.model import Digest, Inputs, Limits, Run
+from trysquare.spec.model import Claim, Digest, Inputs, Limits, Run
 
 FORMAT = 1
 
@@ -26,6 +26,8 @@ RESULTS: frozenset[Ending] = frozenset({"finished", "timeout", "limit"})
 Cause = Literal["overflow", "refusal", "memory", "rate_limit", "usage_cap", "outage"]
 """Why an attempt ended as it did, where that is known."""
 MENDED_BY_WAITING: frozenset[Cause] = frozenset({"rate_limit", "usage_cap", "outage"})
+Why = Literal["established", "futile", "within_margin"]
+"""Why a cell stops at a planned look."""
 State = Literal["valid", "validator_failed", "unscored", "empty", "missing"]
 
 
@@ -198,7 +200,7 @@ class Stop(Struct, frozen=True):
 
     cell: str
     repetitions: int
-    why: Literal["established", "futile"]
+    why: Why
 
 
 class Looks(Record):
@@ -208,6 +210,12 @@ class Looks(Record):
     criterion: str
     reference: str
     validity: tuple[str, ...]
+    claim: Claim = "similar_tasks"
+    margin: float | None = None
+    better: Literal["higher", "lower"] | None = None
+    """This is recorded only with a margin."""
+    quiet: dict[str, dict[int, list[str]]] = {}
+    """For each cell and look, the tasks on which its runs and the reference's had all agreed."""
     passed: dict[str, int] = {}
     """For each cell, the last look that was taken."""
     stops: list[Stop] = []

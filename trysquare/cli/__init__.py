@@ -10,6 +10,7 @@ from trysquare.collector import collect_less
 from trysquare.errors import Refusal, explain
 
 COMMANDS = {
+    "ablate": "Find which parts of a rules file earn their tokens.",
     "compare": "Set two archives' scores side by side.",
     "config": "Show this machine's settings, or change your own.",
     "doctor": "Check that this machine can measure, and say how to mend what it lacks.",

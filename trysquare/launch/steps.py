@@ -175,22 +175,17 @@ def look(launch: Launch, repetitions: int) -> None:
     experiment, stopping = launch.experiment, launch.plan.early_stopping
     if not (due := stopping.due(repetitions)):
         return
-    from trysquare.stats.looks import verdict_at  # It loads pandas.
+    from trysquare.stats.looks import take  # It loads pandas.
 
-    rows = [row for row in launch.measures.rows if row.repetition < repetitions]
-    # A look waits for every run before it, so that a broken launch decides as an unbroken one would.
-    waiting = {row.cell for row in rows if row.state != "valid"}
-    cells = [cell for cell in due if not waiting & {cell, experiment.verdict.reference}]
-    stops = [
-        Stop(cell, repetitions, why)
-        for cell in cells
-        if (why := verdict_at(experiment, rows, cell, repetitions))
-    ]
-    stopping.note(repetitions, cells, stops)
+    taken = {
+        cell: found for cell in due if (found := take(experiment, launch.measures.rows, cell, repetitions))
+    }
+    stops = [Stop(cell, repetitions, found.why) for cell, found in taken.items() if found.why]
+    stopping.note(repetitions, {cell: found.quiet for cell, found in taken.items()}, stops)
     launch.archive.write_looks(stopping.record)
     for stop in stops:
         launch.events.emit(CellStopped(stop))
-    if stops:
+    if stops or any(found.quiet for found in taken.values()):
         _show_progress(launch)
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from trysquare.archive.folder import Archive
 from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal, suggestion
-from trysquare.plan.early_stopping import EarlyStopping
+from trysquare.plan.early_stopping import FROZEN, EarlyStopping
 from trysquare.plan.preconditions import Pin, check_files, local_commits
 from trysquare.plan.scores import Scores
 from trysquare.spec.model import Experiment, Inputs, Run, Validator
@@ -108,7 +108,7 @@ class Plan:
     def check(self) -> None:
         """Make every refusal that needs no sandbox and no network."""
         check_files(self.experiment)
-        self.early_stopping.check("criterion", "reference", "validity")
+        self.early_stopping.check(*FROZEN)
         if self.options.extend and self.experiment.looks:
             raise Refusal(
                 "--extend would bring runs from before the looks were planned. Leave one of the two out."

@@ -12,6 +12,7 @@ Digest = str
 Words = tuple[str, ...]
 Backend = Literal["bwrap", "podman", "docker", "none"]
 Piece = Literal["prompt", "response", "diff"]
+Claim = Literal["similar_tasks", "these_tasks"]
 
 
 def digest(value: object) -> Digest:
@@ -168,6 +169,14 @@ class Validator(Struct, frozen=True):
     """This says why its script cannot run. It is refused only where needed: published measures need none."""
 
 
+class Section(Struct, frozen=True):
+    """A section is a part of a rules file, which half of the cells are given."""
+
+    title: str
+    tokens: int
+    cells: tuple[str, ...]
+
+
 class Verdict(Struct, frozen=True):
     criterion: str
     reference: str
@@ -177,6 +186,9 @@ class Verdict(Struct, frozen=True):
     better: Literal["higher", "lower"] | None = None
     also: tuple[str, ...] = ()
     margin: float | None = None
+    claim: Claim = "similar_tasks"
+    sections: tuple[Section, ...] = ()
+    """With any, the report compares the runs with and without each section, and no cell."""
 
 
 class Limits(Struct, frozen=True):

@@ -7,6 +7,7 @@ from msgspec import Meta
 from trysquare.spec.bricks import BrickTable
 from trysquare.spec.config import Draws
 from trysquare.spec.config_keys import Attempts, Concurrency, Timeout
+from trysquare.spec.model import Claim
 from trysquare.spec.reader import Explicit
 from trysquare.spec.strict import Table
 
@@ -100,6 +101,12 @@ class Included(Delta, frozen=True):
     name: Name | None = None
 
 
+class SectionTable(Table, frozen=True):
+    title: Name
+    tokens: Annotated[int, Meta(ge=0)]
+    cells: tuple[str, ...]
+
+
 class VerdictTable(Table, frozen=True):
     criterion: str
     reference: str | dict[str, str]
@@ -109,6 +116,8 @@ class VerdictTable(Table, frozen=True):
     better: Literal["higher", "lower"] | None = None
     also: tuple[str, ...] = ()
     margin: Annotated[float, Meta(gt=0, le=1e15)] | None = None
+    claim: Claim = "similar_tasks"
+    sections: tuple[SectionTable, ...] = ()
 
 
 class ScenarioFile(Table, frozen=True, kw_only=True):

@@ -116,5 +116,9 @@ def pause_line(event: events.Paused) -> str:
 
 
 def stop_line(stop: Stop) -> str:
-    why = "its gap is established" if stop.why == "established" else "a gap is unlikely to be established"
+    why = {
+        "established": "its gap is established",
+        "futile": "more runs are unlikely to show what was asked",
+        "within_margin": "it is shown to be within the margin",
+    }[stop.why]
     return f"{stop.cell} at {stop.repetitions} repetitions: {why}"
