@@ -136,19 +136,20 @@ def real(seed, path):
     return np.mean(found)
 
 
-def ablation(seed, trials, worth, mirror=False):
+def ablation(seed, trials, worth, tasks):
     """Return how often each of two sections of 12 is found, both are, and an idle one is; and the runs.
 
     `worth` gives the gain from whether each of the two is there.
     """
-    chance, design, found = np.random.default_rng(seed), mixes(12, mirror), []
+    chance, design, found = np.random.default_rng(seed), mixes(12), []
     cells = list(map(str, range(len(design))))
     sections = tuple(Section(str(n), 0, tuple(c for c in cells if design[int(c)][n])) for n in range(12))
     verdict = Verdict("tests", "0", better="higher", claim="these_tasks", sections=sections)
     for _ in range(trials):
         (odds, rates), pair, rows = suite(chance), chance.permutation(12)[:2], []
         for cell, mix in zip(cells, design, strict=True):
-            passes = chance.random(TASKS) < shifted(odds, rates.mean() + worth(*(mix[n] for n in pair)))
+            own_rates = shifted(odds[:tasks], rates[:tasks].mean() + worth(*(mix[n] for n in pair)))
+            passes = chance.random(tasks) < own_rates
             rows += [
                 Row(cell=cell, task=str(t), metrics={"tests": own}) for t, own in enumerate(passes.tolist())
             ]
@@ -156,6 +157,18 @@ def ablation(seed, trials, worth, mirror=False):
         helps = words[pair] == "helps"
         found.append((helps.mean(), helps.all(), (np.delete(words, pair) != "unclear").any(), len(rows)))
     return np.mean(found, axis=0)
+
+
+def ablations(seed):
+    cases = {
+        "worth 10 points": lambda a, b: 0.1 * (a + b - 1),
+        "only together": lambda a, b: 0.2 * (a and b) - 0.1,
+    }
+    for name, worth in cases.items():
+        for tasks in (20, 30):
+            each, both, idle, runs = ablation(seed, TRIALS // 4, worth, tasks)
+            figure = f"each {each:.1%}, both {both:.1%}, an idle one {idle:.1%}, {runs:.0f} runs"
+            yield f"two sections of 12, {name}, {tasks} tasks", figure, each >= 0.8 and idle <= 0.05
 
 
 def other_nulls(seed):
@@ -179,13 +192,7 @@ def lines(seed, paths):
         yield "real trials, 120 runs", f"{share:.1%}", share >= 0.45
     share, runs = outcome(seed, TRIALS, alike, 0, LOOKS, margin=0.1)
     yield "an equal cell passes 0.1", f"{share:.1%} in {runs:.0f} runs", share >= 0.8 and runs <= 210
-    each, both, idle, runs = ablation(seed, TRIALS // 2, lambda a, b: 0.1 * (a + b - 1))
-    figure = f"each {each:.1%}, both {both:.1%}, an idle one {idle:.1%}, {runs:.0f} runs"
-    yield "two sections of 12 worth 10 points", figure, each >= 0.8 and idle <= 0.05 and runs <= 480
-    for mirror in (False, True):
-        each, _, idle, runs = ablation(seed, TRIALS // 4, lambda a, b: 0.2 * (a and b) - 0.1, mirror)
-        figure = f"each {each:.1%}, an idle one {idle:.1%}, {runs:.0f} runs"
-        yield f"two that only work together{', mirrored' * mirror}", figure, idle <= 0.05 if mirror else None
+    yield from ablations(seed)
     for looks in PLANS:
         for name, gap, keys in (("claims", 0, {}), ("passes", -0.1, {"margin": 0.1})):
             worlds = (alike, own_way, traded, unlocked) if gap else (alike, own_way, traded)

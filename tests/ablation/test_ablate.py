@@ -102,11 +102,9 @@ def test_what_cannot_be_ablated_is_refused_and_nothing_is_written_over(ruled, fi
     assert {name: (ruled.folder / name).read_text() for name in files} == files
 
 
-def test_twelve_sections_on_thirty_tasks_take_480_runs_and_a_warning_or_else_720(ruled):
+@pytest.mark.parametrize(("tasks", "runs"), [(10, 480), (20, 480), (30, 720)])
+def test_twelve_sections_take_480_runs_or_one_of_each_mix_on_each_task(ruled, tasks, runs):
     ruled.write({"rules.md": "".join(f"# Part {n}\nRule {n}\n" for n in range(12))})
-    ruled.scenario["tasks"] = [{"id": f"t{n}", "prompt": f"Task {n}"} for n in range(30)]
+    ruled.scenario["tasks"] = [{"id": f"t{n}", "prompt": f"Task {n}"} for n in range(tasks)]
     ruled.scenario["protocol"]["repetitions"] = 6
-    for options, runs in (([], 480), (["--mirror"], 720)):
-        output = ruled("ablate", "rules.md", "--dry-run", *options)
-        assert f"{runs} runs to perform" in output
-        assert ("can pass for a third" in output) == (runs == 480)
+    assert f"{runs} runs to perform" in ruled("ablate", "rules.md", "--dry-run")

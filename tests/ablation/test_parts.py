@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from trysquare.ablation.design import mirror_fits, mixes
+from trysquare.ablation.design import mixes
 from trysquare.ablation.parts import Rules
 
 TEXT = """---
@@ -65,24 +65,17 @@ def test_text_before_any_heading_is_a_part_and_no_two_parts_share_a_title():
     assert [part.tokens for part in rules.parts] == [2, 2, 3, 3]
 
 
-@pytest.mark.parametrize("mirror", [False, True])
-def test_every_design_is_balanced_and_starts_with_the_whole_file(mirror):
+def test_every_design_is_balanced_and_starts_with_the_whole_file():
     for parts in range(2, 101):
-        design = mixes(parts, mirror)
+        design = mixes(parts)
         signs = 2 * np.array([(True, *mix) for mix in design]) - 1
         assert (signs.T @ signs == len(design) * np.eye(parts + 1)).all()
         assert all(design[0])
         assert len(set(design)) == len(design)
 
 
-@pytest.mark.parametrize(
-    ("parts", "mirror", "cells", "likeness"), [(8, True, 16, 0), (12, False, 16, 0.5), (12, True, 24, 0)]
-)
-def test_what_two_parts_do_together_looks_little_like_a_third(parts, mirror, cells, likeness):
-    signs = 2 * np.array(mixes(parts, mirror)) - 1
+@pytest.mark.parametrize(("parts", "cells"), [(8, 16), (12, 24), (13, 32)])
+def test_what_two_parts_do_together_does_not_look_like_a_third(parts, cells):
+    signs = 2 * np.array(mixes(parts)) - 1
     worst = max(abs(signs[:, three].prod(axis=1).mean()) for three in combinations(range(parts), 3))
-    assert (len(signs), worst) == (cells, likeness)
-
-
-def test_a_design_is_mirrored_unless_that_takes_more_runs_than_the_answer_needs():
-    assert [mirror_fits(*size) for size in ((8, 100), (12, 20), (12, 30))] == [True, True, False]
+    assert (len(signs), worst) == (cells, 0)

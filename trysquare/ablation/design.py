@@ -6,23 +6,15 @@ Signs = list[list[int]]
 
 RUNS = 480
 """This many runs find a section that is worth 10 points, as benchmarks/verdicts.py shows."""
-_FEW_MIXES = 16
 
 
-def mirror_fits(parts: int, tasks: int) -> bool:
-    """Say whether the mirrored design has few mixes, or takes no more runs than the answer does anyway."""
-    return (size := len(mixes(parts, mirror=True))) <= _FEW_MIXES or size * tasks <= RUNS
-
-
-def mixes(parts: int, mirror: bool) -> list[tuple[bool, ...]]:
+def mixes(parts: int) -> list[tuple[bool, ...]]:
     """Return which parts each mix has. The first has them all.
 
-    A mirrored design also holds the opposite of each mix, so that what two parts do together
-    cannot pass for the effect of a third.
+    The opposite of each mix is there too, or what two parts do together could pass for the effect of a third.
     """
-    signs = next(filter(None, map(_hadamard, count(parts if mirror else parts + 1))))
-    rows = [row[:parts] for row in signs] if mirror else [row[1 : parts + 1] for row in signs]
-    rows += [[-sign for sign in row] for row in rows] if mirror else []
+    rows = [row[:parts] for row in next(filter(None, map(_hadamard, count(parts))))]
+    rows += [[-sign for sign in row] for row in rows]
     return [tuple(sign > 0 for sign in row) for row in rows]
 
 

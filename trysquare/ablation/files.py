@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tomli_w
 
-from trysquare.ablation.design import mirror_fits, mixes
+from trysquare.ablation.design import mixes
 from trysquare.ablation.parts import By, Part, Rules
 from trysquare.ablation.scenarios import WHOLE, Scenarios
 from trysquare.archive.files import write
@@ -22,7 +22,7 @@ _HEADER = "# `trysquare ablate` wrote this. Remove this line to keep it from wri
 
 
 class Ablation:
-    def __init__(self, file: Path, source: Experiment, by: By, margin: float | None, mirror: bool) -> None:
+    def __init__(self, file: Path, source: Experiment, by: By, margin: float | None) -> None:
         self.rules, self._scenarios = Rules(read_text(file, "the rules file"), by), Scenarios(source, margin)
         if (count := len(self.rules.parts)) < 2:
             fix = "Try --by bullet, or test" if by == "heading" else "Test"
@@ -33,7 +33,6 @@ class Ablation:
         if count > MOST_PARTS:
             fix = "Split it by heading first" if by == "bullet" else "Merge some headings"
             raise Refusal(f"{file} has {count} parts by {by}, and the limit is {MOST_PARTS}. {fix}.")
-        self.is_mirrored = mirror or mirror_fits(count, len(source.tasks))
         self._file, self._folder = file.name, source.file.parent
         stem = re.sub(r"[^\w-]+", "-", file.stem).strip("-") or "rules"
         self._mixes, self._trimmed = f"{stem}-ablation", f"{stem}-trimmed"
@@ -46,7 +45,7 @@ class Ablation:
         """Write each mix and their scenario. Files that runs were paid for, or that the user owns, stay."""
         cells: dict[str, tuple[str | None, list[Part]]] = {}
         texts: dict[Path, str] = {}
-        for number, mix in enumerate(mixes(len(self.rules.parts), self.is_mirrored)):
+        for number, mix in enumerate(mixes(len(self.rules.parts))):
             cell = f"mix-{number:02}" if number else WHOLE
             kept = [part for part, has in zip(self.rules.parts, mix, strict=True) if has]
             text, name = self.rules.text(kept), f"{self._mixes}/{cell}.md"

@@ -36,11 +36,6 @@ from trysquare.wording import counted, shown
 )
 @click.option("--yes", is_flag=True, help="Pay for the plan without being asked.")
 @click.option("--dry-run", is_flag=True, help="Write the scenario and show the plan, but launch nothing.")
-@click.option(
-    "--mirror",
-    is_flag=True,
-    help="Run the opposite of each mix too, even where that takes more than 480 runs.",
-)
 @click.option("--repetitions", type=click.IntRange(min=1), help="Of each mix on each task.")
 @click.option(
     "--margin",
@@ -55,7 +50,6 @@ def command(
     by: By,
     yes: bool,
     dry_run: bool,
-    mirror: bool,
     repetitions: int | None,
     margin: float | None,
     config: Path | None,
@@ -72,7 +66,7 @@ def command(
     """
     if margin is not None and not math.isfinite(margin):
         raise click.UsageError("--margin takes a finite number, such as 0.1 for 10 points.")
-    ablation, say = Ablation(file, load(scenario, config), by, margin, mirror), Screen().say
+    ablation, say = Ablation(file, load(scenario, config), by, margin), Screen().say
     ablation.write_mixes(repetitions, out, config)
     parts = [[part.title, f"{part.tokens:,}"] for part in ablation.rules.parts]
     say(
@@ -80,8 +74,6 @@ def command(
             [*TextTable(["part", "tokens"], parts).lines(), "", f"Wrote {shown(ablation.scenario)}.", ""]
         )
     )
-    if not ablation.is_mirrored:
-        say("! Two parts that depend on each other can pass for a third. --mirror prevents that.")
 
     experiment, archive = open_matrix(ablation.scenario, out, config)
     paths = [word for flag, path in (("-o", out), ("--config", config)) if path for word in (flag, str(path))]

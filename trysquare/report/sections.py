@@ -49,14 +49,6 @@ def caveats(analysis: Analysis) -> Iterator[str]:
             f"Nothing is claimed for {listed(apart, 4)}: the runs with and without were made on other days "
             "or versions, or the validity filter keeps different shares of them."
         )
-    sections = analysis.verdict.sections
-    mixes = {tuple(cell in section.cells for section in sections) for cell in analysis.experiment.cells}
-    is_mirrored = all(tuple(not has for has in mix) in mixes for mix in mixes)
-    if not is_mirrored and any(one.verdict != "unclear" for one in analysis.sections):
-        yield (
-            "Two sections that only work together, or that stand in for each other, can pass for an effect "
-            "of a third. `trysquare ablate --mirror` rules that out, with more cells."
-        )
 
 
 def table(analysis: Analysis) -> TextTable:

@@ -59,4 +59,7 @@ def _sections(table: VerdictTable, cells: Collection[str], reader: Reader) -> tu
             raise reader.refuse(
                 key, f"must put {one.title!r} and {other.title!r} together in a quarter of the cells. {again}"
             )
+    mixes = {tuple(cell in section.cells for section in table.sections) for cell in cells}
+    if any(tuple(not has for has in mix) not in mixes for mix in mixes):
+        raise reader.refuse(key, f"must hold the opposite of each mix too. {again}")
     return tuple(Section(section.title, section.tokens, section.cells) for section in table.sections)
