@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import commit
+from tests.support import commit, git
 
 
 @pytest.fixture
@@ -26,3 +26,25 @@ def suite(lab):
     lab.scenario["verdict"]["criterion"] = "hidden_tests"
     lab.agent('read verb word; [ "$verb" = write ] && echo $word > word; ls > seen')
     return lab
+
+
+@pytest.fixture
+def scores(lab):
+    """Runs one cell for each agent's script on a task with these hidden files, and returns who passed."""
+
+    def run(hidden, command, agents, solution=None, **keys):
+        lab.agent("sh")
+        lab.write({f"hidden/{name}": text for name, text in hidden.items()})
+        files = {name: f"hidden/{name}" for name in hidden}
+        lab.scenario["task"]["hidden"] = {"files": files, "command": command, **keys}
+        if solution:
+            commit(lab.repo, solution)
+            lab.write({"solution.patch": git(lab.repo, "diff", "v1", "HEAD")})
+            lab.scenario["task"]["solution"] = "solution.patch"
+        lab.scenario["variants"] = {name: {"prompt": {"text": script}} for name, script in agents.items()}
+        lab.scenario["validation"] = [{"mode": "checks", "metrics": ["hidden_tests"]}]
+        lab.scenario["verdict"] = {"criterion": "hidden_tests", "reference": next(iter(agents))}
+        lab("run")
+        return {row["cell"] for row in lab.rows() if row["metrics"]["hidden_tests"]}
+
+    return run

@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+import msgspec
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from trysquare.errors import Refusal
@@ -14,24 +15,21 @@ from trysquare.spec.cell_changes import Changes
 from trysquare.spec.model import Hidden, Judging, Task, Words
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import HiddenTable, ScenarioFile, TaskEntry, TasksFile, TaskTable
-from trysquare.spec.strict import convert, read_toml
+from trysquare.spec.strict import convert, read_bytes, read_toml
 
 # Running the tests leaves these, which must not pass for work in a repository that does not ignore them.
 CACHES = ("__pycache__", "*.pyc", ".pytest_cache", ".mypy_cache", ".ruff_cache")
 TEST_NAMES = ("test_*.py", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb")
 """Test files have these names, wherever they lie."""
+SOURCE_SUFFIXES = {
+    *(".py", ".pyi", ".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx", ".go", ".rs"),
+    *(".c", ".h", ".cc", ".cpp", ".hpp", ".cs", ".java", ".kt", ".php", ".rb", ".sh", ".swift"),
+}
 # The last four count only at the root. Further down, they are as likely to be packages of the project.
 _TEST_FOLDER = re.compile(
-    r"(.*[/_.-])?tests?_*|(.*/)?(tests?[_-][^/]*|testdata|testsuite)|testing|specs?|checks|hidden", re.I
+    r"(.*/)?(_*tests?_*|[^/]*[_.-]tests|testdata|testsuite)|testing|specs?|checks|hidden", re.I
 )
 _TEST_SCRIPT = re.compile(r"([\w.-]+/)*(run[_-]?)?tests?(\.\w+)?")
-# With any of these, a Python test run can exit 0 without having run a test.
-_RUNNER_FILES = (
-    *(f"**/{name}" for name in ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")),
-    *(f"**/{name}" for name in ("sitecustomize.py", "usercustomize.py", "site-packages", "__pycache__")),
-    *(f"{name}{end}" for name in ("pytest", "_pytest", "pluggy", "unittest") for end in (".py", ".pyc", "/")),
-    "*-info/entry_points.txt",
-)
 _NOT_A_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|^[-/]|/$")
 
 
@@ -41,8 +39,15 @@ class TaskDefaults(Struct):
     """A cell may change these keys."""
 
 
-def load_tasks(file: ScenarioFile, reader: Reader) -> dict[str, TaskDefaults]:
-    shared = resolve(file.task, reader, "[task]")
+class ListedTests(Struct, forbid_unknown_fields=True):
+    """This is the content of the file that `hidden.listed` names."""
+
+    FAIL_TO_PASS: Annotated[tuple[str, ...], Meta(min_length=1)]
+    PASS_TO_PASS: tuple[str, ...] = ()
+
+
+def task_entries(file: ScenarioFile, reader: Reader) -> list[tuple[TaskEntry, Reader]]:
+    """Return the scenario's entries, each with the reader of the file that it stands in."""
     entries = [(entry, reader) for entry in file.tasks]
     if file.scenario.tasks:
         path = reader.path(file.scenario.tasks)
@@ -51,8 +56,13 @@ def load_tasks(file: ScenarioFile, reader: Reader) -> dict[str, TaskDefaults]:
             raise Refusal(f"{path} has no [[tasks]] entry. Add one.")
         own_reader = Reader(path, reader.contents)
         entries += [(entry, own_reader) for entry in listed]
+    return entries
+
+
+def load_tasks(file: ScenarioFile, reader: Reader) -> dict[str, TaskDefaults]:
+    shared = resolve(file.task, reader, "[task]")
     tasks = {}
-    for entry, source in entries:
+    for entry, source in task_entries(file, reader):
         if entry.id in tasks:
             raise source.refuse(f"[[tasks]] {entry.id!r}", "is declared twice. Give each task its own id.")
         tasks[entry.id] = load_entry(entry, shared, source)
@@ -80,7 +90,9 @@ def resolve(table: TaskTable, reader: Reader, where: str) -> dict[str, Any]:
     if table.setup is not None:
         keys["setup"] = reader.program(table.setup, f"{where} setup")
     if table.solution is not None:
-        keys["solution"] = reader.add_file(reader.path(table.solution), f"{where} solution")
+        path = reader.path(table.solution)
+        patch = read_bytes(path, f"{reader.file}: {where} solution")
+        keys["solution"] = reader.contents.add(whole_patch(patch), path)
     if table.hidden:
         keys["hidden"] = _hidden(table.hidden, reader, f"{where} hidden")
         keys["protected"] = table.hidden.protected
@@ -92,18 +104,41 @@ def _hidden(table: HiddenTable, reader: Reader, where: str) -> Hidden:
     if not files:
         raise reader.refuse(f"{where} files", "is empty. Name the test files to put in the tree.")
     command: Words = reader.words(table.command, f"{where} command") if table.command else ()
-    return Hidden(files, executable, command, ())
+    report = table.report
+    if isinstance(report, str):
+        parts = PurePosixPath(report).parts
+        if not parts or {"/", ".."} & set(parts) or any("**" in part and part != "**" for part in parts):
+            advice = 'Give the path of a JUnit file inside the tree, or a glob such as "reports/**/*.xml".'
+            raise reader.refuse(f"{where} report", f"is {report!r}. {advice}")
+    hidden = Hidden(files, executable, command, (), report)
+    if table.listed is None:
+        return hidden
+    if report is False:
+        raise reader.refuse(f"{where} listed", "needs each test's result. Remove `report = false`.")
+    try:
+        listed = msgspec.json.decode(reader.file_text(table.listed, f"{where} listed"), type=ListedTests)
+    except msgspec.DecodeError as error:
+        advice = 'Write it as {"FAIL_TO_PASS": ["a test"], "PASS_TO_PASS": []}.'
+        raise reader.refuse(f"{where} listed", f"names {table.listed}: {error}. {advice}") from None
+    return replace(hidden, fail_to_pass=listed.FAIL_TO_PASS, pass_to_pass=listed.PASS_TO_PASS)
+
+
+def whole_patch(patch: bytes) -> bytes:
+    """Give a patch its last line end, without which git takes it for corrupt."""
+    return patch.removesuffix(b"\n") + b"\n"
 
 
 def default_protected(files: Collection[str], command: Words) -> tuple[str, ...]:
-    """Return globs for what decides how the tests run. Sources are left out, or the work would be undone."""
+    """Return globs for the tests and their fixtures. Sources are left out, or the work would be undone."""
     globs = {word.removeprefix("./") for word in command if "." in word and _TEST_SCRIPT.fullmatch(word)}
     for path in map(PurePosixPath, files):
-        if folder := next((above for above in path.parents if _TEST_FOLDER.fullmatch(str(above))), None):
+        folder = next((above for above in path.parents if _TEST_FOLDER.fullmatch(str(above))), None)
+        # A folder with a `src` of its own is a package, whatever it is called.
+        if folder and "src" not in path.relative_to(folder).parts:
             globs.add(f"{folder}/")
         else:
             globs |= {str(path.with_name(name)) for name in TEST_NAMES if fnmatchcase(path.name, name)}
-    return (*sorted(globs), *_RUNNER_FILES)
+    return (*sorted(globs), "**/conftest.py")
 
 
 def _task(name: str, keys: dict[str, Any], reader: Reader, where: str) -> TaskDefaults:

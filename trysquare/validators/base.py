@@ -12,6 +12,7 @@ from trysquare.archive.records import Change
 from trysquare.assay.globs import is_artefact
 from trysquare.assay.suite import Execution, Retry
 from trysquare.errors import Refusal
+from trysquare.runners.task_tests import TaskTests, Trial
 from trysquare.spec.model import Contents, Inputs, Judging, Run, Task, Validator, Verdict
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import AgentTable, Name
@@ -57,6 +58,8 @@ class ScoringInput(Struct, frozen=True):
     folder: Path
     """Holds `diff.patch`, and `base.patch` and `session` where the run has them."""
     retry: Retry = Retry()
+    tests: TaskTests | None = None
+    """The task's hidden tests. There are none while they are being found, or if the task lists them."""
 
     @property
     def work(self) -> list[Change]:
@@ -85,6 +88,8 @@ class Answer(Struct):
     executions: list[Execution] = []
     timed_out: list[str] = []
     """The metrics that a test command's timeout decided."""
+    trial: Trial | None = None
+    """Each hidden test's result, for a scoring that was given no `tests`."""
 
 
 class BadAnswer(Exception):

@@ -1,8 +1,7 @@
-"""Whether an agent changed how the tests run, in a file that also holds other things."""
+"""Whether an agent changed the script behind `npm test` or `make test`, in a file that holds more."""
 
-import configparser
 import json
-import tomllib
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -33,25 +32,17 @@ def _settings(read: Callable[[str], object], file: File | None) -> object:
         data = stream.read()
     try:
         return read(data.decode())
-    except (ValueError, AttributeError, RecursionError, configparser.Error):
+    except (ValueError, AttributeError, RecursionError):
         return data
 
 
-def _ini_settings(text: str) -> object:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    parser.read_string(text)
-    return {name: dict(section) for name, section in parser.items() if name in ("pytest", "tool:pytest")}
+def _npm_scripts(text: str) -> object:
+    scripts = json.loads(text or "{}").get("scripts", {})
+    return [scripts.get(name) for name in ("pretest", "test")]
 
 
-def _npm_settings(text: str) -> object:
-    package = json.loads(text or "{}")
-    scripts = [package.get("scripts", {}).get(name) for name in ("pretest", "test")]
-    return [*scripts, *map(package.get, ("jest", "mocha", "ava"))]
+def _make_recipes(text: str) -> object:
+    return re.findall(r"(?m)^(?:tests?|check)[ \t]*:[^;\n]*(.*(?:\n\t.*)*)", text)
 
 
-_TEST_SETTINGS: dict[str, Callable[[str], object]] = {
-    "pyproject.toml": lambda text: tomllib.loads(text).get("tool", {}).get("pytest"),
-    "setup.cfg": _ini_settings,
-    "tox.ini": _ini_settings,
-    "package.json": _npm_settings,
-}
+_TEST_SETTINGS: dict[str, Callable[[str], object]] = {"package.json": _npm_scripts, "Makefile": _make_recipes}
