@@ -35,7 +35,7 @@ def test_each_bad_task_is_named_with_what_is_wrong(suite):
         "stale": "has a solution that does not apply",
         "leaked": "has hidden tests that the agent can read in the repository",
         "unbuilt": "cannot be set up",
-        "roaming": "fails with the solution",
+        "roaming": "has a solution that fails another check",
     }
     assert "not this word" in output
 
@@ -51,3 +51,24 @@ def test_tasks_on_one_etalon_share_their_setup_and_a_solution_may_rename(suite):
 
 def test_a_scenario_with_no_tests_to_try_is_not_called_sound(lab):
     assert "nothing to check" in lab("tasks", "check", code=1)
+
+
+def test_every_built_in_check_is_tried_on_the_solution(suite):
+    suite.scenario["tasks"][0]["hidden"]["command"] = "sh tests/word.sh"
+    suite.scenario["tasks"][0]["test_command"] = "false"
+    suite.scenario["validation"][0]["metrics"].append("tests")
+    output = suite("tasks", "check", "--repeats", 1, code=1)
+    assert "ant  has a solution that fails another check\n      tests: the tests exited 1" in output
+    # The visible tests of the other pass once they are updated, as an agent would update them.
+    assert "ok  bee" in output
+
+
+def test_hidden_tests_that_no_run_would_be_scored_on_fail_the_check(suite):
+    suite.scenario["validation"][0]["metrics"] = ["delivered"]
+    suite.scenario["verdict"]["criterion"] = "delivered"
+    assert "No run will be scored on the hidden tests" in suite("tasks", "check", "--repeats", 1, code=1)
+
+
+def test_a_solution_without_its_last_newline_applies(suite):
+    suite.write({"ant.patch": (suite.folder / "ant.patch").read_text().rstrip()})
+    assert "2 of 2 tasks sound" in suite("tasks", "check", "--repeats", 1)

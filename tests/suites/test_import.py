@@ -5,11 +5,13 @@ import pytest
 
 from tests.support import commit, git
 from trysquare.errors import Refusal
+from trysquare.runners.reports import Case
+from trysquare.runners.task_tests import Trial, unmet_listed
+from trysquare.spec.model import Hidden
 from trysquare.suites.instances import read_instances
-from trysquare.suites.resolved import unmet
 
 OLD = "import pytest\nfrom calc import *\n\ndef test_one(): assert ONE == 1\ndef test_known(): 1 / 0\n"
-NEW = "\n@pytest.mark.parametrize('x', ['a b'])\ndef test_two(x):\n    assert two() == 2\n"
+NEW = "\n@pytest.mark.parametrize('x', ['a b', 'é] - <\"::/\\n'])\ndef test_two(x):\n    assert two() == 2\n"
 RECORD = {
     "instance_id": "owner__demo-1",
     "repo": "owner/demo",
@@ -17,11 +19,12 @@ RECORD = {
     "problem_statement": "calc.py\0",
     "hints_text": "a hint",
     "test_patch": "",
-    "FAIL_TO_PASS": ["tests/test_calc.py::test_two[a"],
+    "FAIL_TO_PASS": ["tests/test_calc.py::test_two[a", 'tests/test_calc.py::test_two[\\xe9] - <"::/\\n]'],
     "PASS_TO_PASS": '["tests/test_calc.py::test_one"]',
 }
 
 
+@pytest.mark.slow
 def test_an_imported_instance_is_resolved_by_its_listed_tests_alone(lab):
     base = commit(lab.repo, {"calc.py": "ONE = 1\n", "tests/test_calc.py": OLD})
     commit(lab.repo, {"calc.py": "ONE = 1\ntwo = lambda: 2\n", "tests/test_calc.py": OLD + NEW})
@@ -93,20 +96,23 @@ def test_a_bad_instances_file_is_refused_by_name(tmp_path, text, said):
 
 
 @pytest.mark.parametrize(
-    ("name", "passed", "failed", "skipped"),
+    ("listed", "reported"),
     [
-        (
-            "t.py::a[x y]",
-            "PASSED t.py::a[x y]",
-            "PASSED t.py::a[x y]\nERROR t.py::a[x y] - E",
-            "t.py::a[x y] SKIPPED",
-        ),
-        ("a (m.C)", "a (m.C.a) ... ok", "a (m.C) ... FAIL", "a (m.C) ... skipped 'why'"),
-        ("m::a", "test m::a ... ok", "test m::a ... FAILED", "test m::a ... ignored"),
-        ("TestA", "--- PASS: TestA (0.00s)", "--- FAIL: TestA (0.00s)", "--- SKIP: TestA (0.00s)"),
+        ("t.py::C::a[x y]", "t.py::C::a[x y]"),
+        ("d/t.py::C::a[x", "d.t.C::a[x y]"),
+        ("a (m.C)", "m.C.a"),
+        ("a (m.C.a)", "m.C.a"),
+        ("Its docstring.", "m.C.a"),
+        ("m::a", "tests/t.rs::m::a"),
+        ("TestA/one", "example.org/pkg::TestA/one"),
     ],
 )
-def test_a_skip_is_no_pass_and_no_failure_and_silence_is_a_failure(name, passed, failed, skipped):
-    for kind, allowed in (("FAIL_TO_PASS", [passed]), ("PASS_TO_PASS", [passed, skipped])):
-        expected = {"FAIL_TO_PASS": [], "PASS_TO_PASS": [], kind: [name]}
-        assert [log for log in (passed, failed, skipped, "") if not unmet(log, expected)] == allowed
+def test_a_skip_is_no_pass_and_no_failure_and_silence_is_a_failure(listed, reported):
+    def allowed(**lists):
+        hidden = Hidden({}, (), (), (), **lists)
+        cases = [Case(reported, status, alias="Its docstring.") for status in ("passed", "failed", "skipped")]
+        cases.append(Case(f"another_{reported[:-1]}", "passed"))
+        return [case.status for case in cases if not unmet_listed(hidden, Trial({case.name: case}, True))]
+
+    assert allowed(fail_to_pass=(listed,)) == ["passed"]
+    assert allowed(pass_to_pass=(listed,)) == ["passed", "skipped"]

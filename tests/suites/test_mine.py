@@ -1,10 +1,11 @@
 import signal
+import sys
 import tomllib
 
 import pytest
 
 from tests.support import commit, git, wait_for
-from trysquare.suites.prompts import draft_prompt
+from trysquare.suites.scenario_edits import link_suite
 from trysquare.workspace.files import scan
 
 MINE = ("tasks", "mine", "../repo", "--test-command", "sh {tests}", "--repeats", 1)
@@ -15,8 +16,8 @@ def feature(repo, word, test=None):
     return commit(repo, files, message=f"Add {word}")[:10]
 
 
-def entries(lab):
-    return tomllib.loads((lab.folder / "tasks.toml").read_text())["tasks"]
+def entries(lab, folder=""):
+    return tomllib.loads((lab.folder / folder / "tasks.toml").read_text())["tasks"]
 
 
 def test_a_mined_suite_is_sound_and_tells_solving_from_idling(boxed):
@@ -115,11 +116,82 @@ def test_what_cannot_be_mined_is_refused_with_the_fix(lab, arguments, said):
     assert not (lab.folder / "tasks.toml").exists()
 
 
-def test_a_prompt_keeps_the_request_and_loses_the_answer():
-    patch = " def mean(xs):\n-    return sum(xs)\n+    return sum(xs) / len(xs)\n+    # Fix the mean\n"
-    message = (
-        "Fix the mean (#12)\n\nIn `def mean(xs):` use `return sum(xs) / len(xs)`.\n\n"
-        "@@ -1 +1 @@\n-old\n+new\n\nhttps://example.org/o/r/pull/12\n\nSigned-off-by: A <a@example.org>\n"
-    )
-    assert draft_prompt(message, patch) == "Fix the mean\n\nIn `def mean(xs):` use `[...]`.\n"
-    assert draft_prompt("return sum(xs) / len(xs)", patch) == ""
+def test_picks_are_spread_over_folders_and_sizes_and_can_be_narrowed(lab, monkeypatch):
+    def change(path, lines=1):
+        files = {path: "x\n" * lines, f"tests/{path.replace('/', '_')}_test.sh": f"test -e {path}\n"}
+        commit(lab.repo, files, message=f"Add {path}\n\nWith a body.")
+
+    def titles(into, *options):
+        lab(*MINE, "--into", into, *options)
+        return [entry["title"][4:] for entry in entries(lab, into)]
+
+    with monkeypatch.context() as patch:
+        patch.setenv("GIT_COMMITTER_DATE", "2001-02-03T12:00:00")
+        change("web/old")
+    for path, lines in (("web/large", 100), ("api/one", 1), ("api/two", 1), ("api/three", 1)):
+        change(path, lines)
+    assert titles("spread", "--limit", 2) == ["api/three", "web/large"]
+    assert titles("web", "--path", "web") == ["web/large", "web/old"]
+    assert titles("recent", "--path", "web", "--since", "2002-01-01") == ["web/large"]
+
+
+@pytest.mark.slow
+def test_init_mine_and_check_give_a_fair_suite_with_no_edit_by_hand(lab):
+    old = "import unittest, calc\nclass T(unittest.TestCase):\n    def test_known(self): self.fail()\n"
+    commit(lab.repo, {"setup.py": "", "calc.py": "", "tests/test_calc.py": old})
+    code = 'def double(number):\n    """Return twice the number."""\n    return number * 2 + 0\n'
+    tests = f"{old}    def test_double(self): assert calc.double(2) == 4\n"
+    news = "- Numbers can be doubled.\n"
+    fair = commit(lab.repo, {"calc.py": code, "tests/test_calc.py": tests, "NEWS.md": news}, message="Double")
+    tests += "    def test_helper(self): calc._Helper()\n"
+    commit(lab.repo, {"calc.py": f"{code}class _Helper: pass\n", "tests/test_calc.py": tests})
+    lab("init", "new", "--repo", lab.repo)
+    scenario = lab.folder / "new/scenario.toml"
+    before = scenario.read_text()
+
+    command = f"{sys.executable} -m unittest {{tests}}"
+    output = lab("tasks", "mine", lab.repo, "--into", "new", "--test-command", command, "--repeats", 1)
+    assert "1  has tests that need new private names" in output
+    assert set(scenario.read_text().splitlines()) - set(before.splitlines()) == {
+        'tasks = "tasks.toml"',
+        'metrics = ["delivered", "lines_changed", "hidden_tests"]',
+        'criterion = "hidden_tests"',
+        'claim = "these_tasks"',
+    }
+    prompt = lab.folder / f"new/tasks/{fair[:10]}/prompt.md"
+    assert all(part in prompt.read_text() for part in (news, "def double(number):", "Return twice"))
+    assert "* 2" not in prompt.read_text()
+    sound = "Double  fails untouched, passes with the solution, 1 test, 1 left out"
+    assert sound in lab("tasks", "check", "new", "--repeats", 1)
+
+    prompt.write_text("Numbers can be doubled.")
+    assert "prompt of 'baseline': double (calc.py)" in lab("tasks", "check", "new", "--repeats", 1, code=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "made"),
+    [
+        (
+            '[[validation]]\nmode = "script"\nmetrics = ["s"]\n'
+            "[verdict] # mine\ncriterion = 's'\nbetter = \"lower\"",
+            True,
+        ),
+        (
+            '[[validation]]\nmode = "checks"\nmetrics = [ # a ] mine\n  "s",\n]\n[verdict]\ncriterion="s"\n',
+            True,
+        ),
+        ('validation = [{mode = "checks", metrics = ["s"]}] # mine\n[verdict]\ncriterion = "s"', False),
+        ('[[validation]]\nmode = "checks"\nmetrics = ["s"]\n[verdict]\ncriterion = "s"\nmargin = 5', False),
+    ],
+)
+def test_a_scenario_is_edited_rightly_or_left_as_it_is(tmp_path, text, made):
+    (path := tmp_path / "scenario.toml").write_text(text)
+    edits, was_made = link_suite(path, "tasks.toml")
+    assert (str(edits[0]), was_made) == ('[scenario] tasks = "tasks.toml"', made)
+    if not made:
+        assert path.read_text() == text
+        return
+    now = tomllib.loads(path.read_text())
+    assert [metric for table in now["validation"] for metric in table["metrics"]] == ["s", "hidden_tests"]
+    assert (now["verdict"]["criterion"], now["verdict"].get("better", "higher")) == ("hidden_tests", "higher")
+    assert link_suite(path, "tasks.toml") == ([], False)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from textwrap import indent
 
 from trysquare.errors import Refusal, suggestion
@@ -9,7 +10,8 @@ from trysquare.launch.events import Advanced, Events, Progress
 from trysquare.plan.preconditions import check_files, local_commits, oversights
 from trysquare.spec.model import Experiment, Inputs, Task, digest
 from trysquare.suites.check_pool import CheckPool
-from trysquare.suites.task_check import Flaw, TaskCheck, TaskFault
+from trysquare.suites.prompt_origin import PromptOrigin, prompt_files
+from trysquare.suites.task_check import Flaw, TaskCheck, TaskFault, task_name
 from trysquare.validators.base import BadAnswer
 from trysquare.wording import counted
 
@@ -17,6 +19,8 @@ _TRUE_OR_FALSE = ("delivered", "in_scope", "tests", "hidden_tests")
 _FIXES = {
     Flaw.PASSES_UNTOUCHED: "give it a test that needs the change",
     Flaw.FAILS_SOLVED: "mend the command, `setup` or `protected`",
+    Flaw.FAILS_A_CHECK: "mend `test_command` or `scope`, or take that check out of the metrics",
+    Flaw.UNNAMED: "put those names in its prompt",
     Flaw.FLAKY: "leave the unsteady test out of the command",
     Flaw.SLOW: "run fewer tests, or raise [protocol] timeout",
     Flaw.DOES_NOT_APPLY: "make the patch with `git diff` against the etalon",
@@ -28,37 +32,40 @@ _FIXES = {
 def check_tasks(
     experiment: Experiment, only: Sequence[str], repeats: int, pool: CheckPool, events: Events
 ) -> bool:
-    """Try each task, say what came of it, and return whether none is bad."""
-    tasks = _selected(experiment, only)
+    """Try each task, say what came of it, and return whether no run would be wasted."""
+    tasks = selected_tasks(experiment, only)
     check_files(experiment)
     commits = local_commits(experiment, tasks, {})
     inputs = experiment.cells[experiment.verdict.reference].inputs
     uses = Counter(_template_key(inputs[task.id]) for task in tasks)
-    verdict, built_in = experiment.verdict, _built_in(experiment)
-    needed = [name for name in dict.fromkeys([verdict.criterion, *verdict.validity]) if name in built_in]
-    commits_used: dict[str, str] = {}
+    built_in, prompts = _built_in(experiment), prompt_files(experiment)
+    by_tests = experiment.verdict.criterion == "tests" and "tests" in built_in
 
-    def examine(task: Task) -> TaskFault | None:
-        own, metric = inputs[task.id], "hidden_tests" if task.judging.hidden else "tests"
-        check = TaskCheck(pool, task, own, experiment.contents, commits.get((task.repo, task.etalon)))
-        commits_used[task.id] = check.source.commit
-        history = any(cell.inputs[task.id].history for cell in experiment.cells.values())
-        also = [name for name in needed if name != metric]
+    def examine(task: Task) -> tuple[TaskCheck, TaskFault | None]:
+        check = TaskCheck(
+            pool, task, inputs[task.id], experiment.contents, commits.get((task.repo, task.etalon))
+        )
+        criteria = [
+            name for name, used in (("hidden_tests", task.judging.hidden), ("tests", by_tests)) if used
+        ]
+        cells = {cell.name: cell.inputs[task.id] for cell in experiment.cells.values()}
+        told = {name: _told(own, experiment) for name, own in cells.items()}
         try:
-            return check.fault(metric, repeats, also) or check.leak(history)
+            fault = check.fault(criteria, repeats, sorted(built_in.difference(criteria)))
         except BadAnswer as error:
-            return TaskFault(Flaw.UNPREPARED, str(error))
+            fault = TaskFault(Flaw.UNPREPARED, str(error))
+        return check, fault or check.leak(any(own.history for own in cells.values())) or check.unnamed(told)
 
     bad: dict[Flaw, list[str]] = {}
     with pool:
         pool.need_sandbox()
         events.emit(Progress("tasks", len(tasks)))
-        for task, fault in pool.each(examine, tasks):
-            events.say(_line(task, fault))
+        for task, (check, fault) in pool.each(examine, tasks):
+            events.say(_bad_line(task, fault) if fault else _sound_line(task, check, prompts.get(task.id)))
             events.emit(Advanced())
             uses[key := _template_key(inputs[task.id])] -= 1
             if not uses[key]:
-                pool.executor.discard(inputs[task.id], commits_used[task.id])
+                pool.executor.discard(inputs[task.id], check.source.commit)
             if fault:
                 bad.setdefault(fault.flaw, []).append(_name(task))
         events.emit(Progress())
@@ -74,10 +81,11 @@ def check_tasks(
         )
     for line in oversights(experiment):
         events.say(line)
-    return not bad
+    unscored = "hidden_tests" not in experiment.metrics and any(task.judging.hidden for task in tasks)
+    return not (bad or unscored)
 
 
-def _selected(experiment: Experiment, only: Sequence[str]) -> list[Task]:
+def selected_tasks(experiment: Experiment, only: Sequence[str]) -> list[Task]:
     for name in only:
         if name not in experiment.tasks:
             raise Refusal(
@@ -109,7 +117,26 @@ def _name(task: Task) -> str:
     return task.id or "[task]"
 
 
-def _line(task: Task, fault: TaskFault | None) -> str:
-    if fault:
-        return f"!!  {_name(task)}  {fault.flaw}\n{indent(fault.detail, '      ')}".rstrip()
-    return f"ok  {_name(task)}  fails untouched{', passes with the solution' if task.solution else ''}"
+def _told(inputs: Inputs, experiment: Experiment) -> str:
+    """Return all that a cell gives its agent to read: the prompt, the rules and the bricks."""
+    return "\n".join(experiment.contents[key].decode(errors="replace") for key in inputs.digests())
+
+
+def _bad_line(task: Task, fault: TaskFault) -> str:
+    return f"!!  {task_name(task)}  {fault.flaw}\n{indent(fault.detail, '      ')}".rstrip()
+
+
+def _sound_line(task: Task, check: TaskCheck, prompt: Path | None) -> str:
+    facts, hidden = (
+        ["fails untouched", *(["passes with the solution"] if task.solution else [])],
+        task.judging.hidden,
+    )
+    if hidden and hidden.fail_to_pass:
+        facts.append(counted(len(hidden.fail_to_pass) + len(hidden.pass_to_pass), "listed test"))
+    elif hidden:
+        facts.append(counted(check.tests.count, "test") if check.reported else "only the exit code is read")
+        if left := check.tests.left_out:
+            facts.append(f"{len(left)} left out as failing or flaky ({', '.join(left[:3])})")
+    if prompt and (origin := PromptOrigin.of(prompt)) and origin.model and not origin.is_edited(prompt):
+        facts.append("model-written prompt")
+    return f"ok  {task_name(task)}  {', '.join(facts)}"

@@ -3,7 +3,7 @@
 import fcntl
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self, TypeVar
@@ -29,6 +29,13 @@ def tasks_host(machine: Machine, limits: Limits, folder: Path, *, own_clones: bo
     scratch = machine.workdir / "suites" / digest(bytes(folder.resolve()))[:16]
     used = replace(machine, workdir=scratch) if own_clones else machine
     return Host(used, limits, scratch, [folder, machine.workdir])
+
+
+def result_of(future: Future[R]) -> R:
+    """Wait for a result. An endless wait would miss a Ctrl-C that came just as it began."""
+    while not wait([future], timeout=1).done:
+        pass
+    return future.result()
 
 
 class CheckPool:
@@ -71,6 +78,6 @@ class CheckPool:
             started.append((item, self._threads.submit(work, item)))
             while started and (started[0][1].done() or len(started) >= 4 * self._concurrency):
                 first, future = started.popleft()
-                yield first, future.result()
+                yield first, result_of(future)
         for item, future in started:
-            yield item, future.result()
+            yield item, result_of(future)

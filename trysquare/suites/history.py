@@ -1,13 +1,14 @@
 """Lists a repository's commits, and parts each into its tests and the rest."""
 
-import os
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 
 from msgspec import Struct
 
 from trysquare.assay.globs import matches
 from trysquare.spec.tasks import TEST_NAMES
+from trysquare.suites.source_text import SourceText, patched_files
 from trysquare.workspace.files import EXECUTABLE, REGULAR, File
 from trysquare.workspace.git import git, paths
 
@@ -17,8 +18,21 @@ TEST_GLOBS = (
     "spec/",
     "testing/",
 )
-_PROSE = ("*.md", "*.rst", "*.adoc", "doc/", "docs/", "**/CHANGE*", "**/NEWS*", "**/README*", "**/PKG-INFO")
+_PROSE = (
+    "*.md",
+    "*.rst",
+    "*.adoc",
+    "doc/",
+    "docs/",
+    "**/CHANGE*",
+    "**/NEWS*",
+    "**/HISTORY*",
+    "changelog.d/",
+    "**/README*",
+    "**/PKG-INFO",
+)
 _GENERATED = ("*.lock", "*-lock.json", "*-lock.yaml", "**/go.sum")
+_SAMPLES = ("**/example/", "**/examples/", "**/benches/", "**/benchmarks/")
 _MOST_FILES = 300
 _DIFF = ("diff-tree", "-r", "--no-renames")
 
@@ -36,17 +50,24 @@ class CommitParts(Struct, frozen=True):
     message: str
     tests: dict[str, File]
     solution: bytes
-    code: str
-    """This is the solution without its documentation, which may rightly repeat the message."""
+    lines: dict[str, int]
+    """This has the number of changed lines in each source file."""
+    code: list[SourceText]
+    documents: list[SourceText]
+    test_changes: list[SourceText]
 
 
-def commits(clone: Path, tip: str, since: str | None) -> list[Commit]:
-    """Return the commits up to `tip`, newest first."""
-    lines = git(clone, "rev-list", "--parents", tip, *([f"^{since}"] if since else [])).decode().splitlines()
+def commits(clone: Path, tip: str, base: str | None, since: datetime | None) -> list[Commit]:
+    """Return the commits after `base` and up to `tip`, newest first."""
+    limits = [*([f"^{base}"] if base else []), *([f"--since={since.isoformat()}"] if since else [])]
+    lines = git(clone, "rev-list", "--parents", tip, *limits).decode().splitlines()
     return [Commit(first, parents) for first, *parents in map(str.split, lines)]
 
 
-def split(clone: Path, commit: Commit, test_globs: Sequence[str], most_lines: int) -> CommitParts:
+def split(
+    clone: Path, commit: Commit, test_globs: Sequence[str], most_lines: int, within: Sequence[str]
+) -> CommitParts:
+    """Part a commit, or raise Dropped. If there are globs in `within`, it must change a source there."""
     if len(commit.parents) != 1:
         raise Dropped("is a merge, or has no parent")
     pair = (commit.parents[0], commit.id)
@@ -61,20 +82,32 @@ def split(clone: Path, commit: Commit, test_globs: Sequence[str], most_lines: in
         raise Dropped("adds or changes no test file (--tests)")
     if not code:
         raise Dropped("changes no source")
+    if within and not any(matches(name, within) for name in code):
+        raise Dropped("changes no source under --path")
     if len(changed) > _MOST_FILES:
         raise Dropped(f"changes more than {_MOST_FILES} files")
     if any(
         mode not in (REGULAR, EXECUTABLE) or not name.isprintable() for name, (mode, _) in written.items()
     ):
         raise Dropped("has a test that is a link, or whose name cannot be written")
-    counts = (line.split("\t")[:2] for line in paths(_diff(clone, pair, code, "--numstat", "-z")))
-    if sum(int(number) for both in counts for number in both if number != "-") > most_lines:
+    counts = (line.split("\t", 2) for line in paths(_diff(clone, pair, code, "--numstat", "-z")))
+    lines = {name: 0 if added == "-" else int(added) + int(removed) for added, removed, name in counts}
+    if sum(lines.values()) > most_lines:
         raise Dropped(f"changes more than {most_lines} lines of source (--max-lines)")
+    whole = git(clone, "-c", "core.quotePath=false", *_DIFF, "--unified=1000000", *pair)
+    files = patched_files(whole.decode(errors="replace"))
     return CommitParts(
         git(clone, "log", "-1", "--format=%B", commit.id).decode(errors="replace"),
         {name: File(mode, git(clone, "cat-file", "blob", blob)) for name, (mode, blob) in written.items()},
         _diff(clone, pair, rest, "--patch", "--binary"),
-        os.fsdecode(_diff(clone, pair, code, "--patch")),
+        lines,
+        [file for file in files if str(file.path) in lines and not matches(str(file.path), _SAMPLES)],
+        [
+            file
+            for file in files
+            if str(file.path) in rest and matches(str(file.path), _PROSE) and not file.is_code
+        ],
+        [file for file in files if str(file.path) in tests],
     )
 
 

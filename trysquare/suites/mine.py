@@ -3,12 +3,14 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from textwrap import indent
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trysquare.archive.files import write
 from trysquare.errors import Refusal
@@ -20,7 +22,11 @@ from trysquare.spec.tasks import default_protected, load_entry, resolve
 from trysquare.suites import history
 from trysquare.suites.check_pool import CheckPool
 from trysquare.suites.history import Commit, Dropped
+from trysquare.suites.interface import interface
+from trysquare.suites.new_names import is_private, needed_names
 from trysquare.suites.prompts import draft_prompt
+from trysquare.suites.source_text import SourceText
+from trysquare.suites.spread import spread
 from trysquare.suites.task_check import Flaw, TaskCheck, TaskFault
 from trysquare.suites.task_folder import TaskDraft, TaskFolder
 from trysquare.suites.test_setup import TestSetup
@@ -30,14 +36,21 @@ from trysquare.workspace.repository import Repository
 from trysquare.workspace.source import pin
 
 _KEPT = "kept"
+_RULES = 2
+"""Raising this has the commits that earlier rules dropped tried again."""
 _BROKEN = (Flaw.FAILS_SOLVED, Flaw.UNPREPARED, Flaw.SLOW)
 _PATIENCE = 10
+_WEIGHED_PER_TASK = 3
 
 
 class MiningOptions(Struct, frozen=True, kw_only=True):
     repo: str
     tip: str
-    since: str | None
+    base: str | None
+    """The search stops at this commit."""
+    since: datetime | None
+    within: tuple[str, ...]
+    """A commit must change a source that one of these globs matches, if there are any."""
     test_globs: tuple[str, ...]
     """These globs match the test files. With none, the usual ones apply."""
     most_lines: int
@@ -85,7 +98,7 @@ class Miner:
         self._events = events
         self._image = tasks_folder.scenario.agent.image if tasks_folder.scenario else None
         machine, commands = host.machine, test_setup.fingerprint(tasks_folder.reader())
-        settings = [commands, search.test_globs, search.repeats, host.limits.timeout]
+        settings = [_RULES, commands, search.test_globs, search.repeats, host.limits.timeout]
         tried_with = digest([settings, self._image, machine.isolation])[:12]
         self._tried = TriedCommits(tasks_folder.folder / "tasks/mined.json", tried_with)
         self._dropped: Counter[str] = Counter()
@@ -97,14 +110,15 @@ class Miner:
     def mine(self) -> int:
         """Try the commits one by one, and return how many of the history's commits are tasks now."""
         search, events, listed = self._search, self._events, self._tasks_folder.ids()
-        commits = history.commits(self._clone, search.tip, search.since)
+        commits = history.commits(self._clone, search.tip, search.base, search.since)
         fresh = [commit for commit in commits if _task_id(commit) not in listed]
         kept = before = len(commits) - len(fresh)
         broken = 0
         events.emit(Progress("commits", len(fresh)))
         drafts = self._drafts(fresh if kept < search.limit else [], self._tasks_folder.file.exists())
-        for draft, fault in self._pool.each(self._try, drafts):
-            self._record(draft, fault)
+        ordered = spread(drafts, lambda draft: draft.place, _WEIGHED_PER_TASK * search.limit)
+        for draft, (fault, reported) in self._pool.each(self._try, ordered):
+            self._record(replace(draft, report=draft.report or reported), fault)
             kept += not fault
             broken += bool(fault and fault.flaw in _BROKEN)
             if kept == search.limit:
@@ -135,8 +149,15 @@ class Miner:
 
     def _draft(self, commit: Commit) -> TaskDraft:
         globs = self._search.test_globs
-        parts = history.split(self._clone, commit, globs or history.TEST_GLOBS, self._search.most_lines)
-        if not (prompt := draft_prompt(parts.message, parts.code)):
+        parts = history.split(
+            self._clone, commit, globs or history.TEST_GLOBS, self._search.most_lines, self._search.within
+        )
+        tests = [SourceText.whole(name, file.open().read()) for name, file in parts.tests.items()]
+        needed = needed_names(parts.code, tests, self._clone, commit.parents[0])
+        if any(is_private(name, path) for name, path in needed.items()):
+            raise Dropped("has tests that need new private names")
+        section = interface(parts.code, parts.test_changes, needed)
+        if not (prompt := draft_prompt(parts.message, parts.documents, parts.code, section)):
             raise Dropped("has no message to make a prompt of")
         try:
             Repository(self._clone, self._search.repo, ours=True).check_supported(commit.parents)
@@ -152,10 +173,16 @@ class Miner:
             command=command,
             solution=parts.solution,
             keys=self._test_setup.keys,
+            report=self._test_setup.report,
+            place=(
+                str(Path(max(parts.lines, key=parts.lines.__getitem__)).parent),
+                sum(parts.lines.values()),
+            ),
             protected=(*globs, *default_protected(parts.tests, command)) if globs else None,
         )
 
-    def _try(self, draft: TaskDraft) -> TaskFault | None:
+    def _try(self, draft: TaskDraft) -> tuple[TaskFault | None, bool]:
+        """Return what is wrong with the task, if anything, and whether its runner reported each test."""
         reader = self._tasks_folder.reader()
         # It goes through its files, so that the task that is tried is the one that a scenario will load.
         with TemporaryDirectory(dir=self._pool.executor.scratch) as folder:
@@ -176,27 +203,26 @@ class Miner:
         check = TaskCheck(self._pool, loaded.task, inputs, reader.contents, draft.etalon)
         try:
             with self._one_per_etalon[draft.etalon]:
-                fault = check.fault("hidden_tests", self._search.repeats, hasty=True)
+                fault = check.fault(["hidden_tests"], self._search.repeats, hasty=True)
                 fault = fault or check.leak(history=True)
                 self._pool.executor.discard(inputs, draft.etalon)
         except BadAnswer as error:
             raise Refusal(f"{error}\nInstall that program, or correct --test-command.") from None
-        return fault
+        return fault, check.reported
 
     def _record(self, draft: TaskDraft, fault: TaskFault | None) -> None:
         if fault:
             self._dropped[fault.flaw] += 1
             if fault.flaw in _BROKEN and not self._failure:
-                self._failure = f"{draft.id} {fault.flaw}:\n{indent(fault.detail, '    ')}"
+                self._failure = f"{draft.id}  {draft.title}: {fault.flaw}:\n{indent(fault.detail, '    ')}"
         else:
             self._tasks_folder.add(draft)
         self._tried.set(draft.id, fault.flaw.value if fault else _KEPT)
-        subject = draft.prompt.partition("\n")[0][:60]
         self._events.say(
-            f"--  {draft.id}  {subject}: {fault.flaw}" if fault else f"ok  {draft.id}  {subject}"
+            f"--  {draft.id}  {draft.title}: {fault.flaw}" if fault else f"ok  {draft.id}  {draft.title}"
         )
         if fault and fault.flaw in _BROKEN:
-            self._events.say(indent("\n".join(fault.detail.splitlines()[-2:]), "      "))
+            self._events.say(indent("\n".join(_telling_lines(fault)), "      "))
         self._events.emit(Advanced())
 
     def _explain(self, kept: int) -> None:
@@ -208,6 +234,12 @@ class Miner:
         if sum(self._dropped[flaw] for flaw in _BROKEN) > kept:
             say(f"\n{self._failure}".rstrip())
             say("If the tests lack something, give --setup or --test-command; or install it and add --retry.")
+
+
+def _telling_lines(fault: TaskFault) -> list[str]:
+    """Return the first line, which names the failing tests, and the last that the command printed."""
+    first, *rest = fault.detail.splitlines() or [""]
+    return [line[:200] for line in (first, *rest[-1:])]
 
 
 def _task_id(commit: Commit) -> str:

@@ -1,28 +1,25 @@
 """Turns SWE-bench instances into tasks, for `tasks import`."""
 
-import json
 from collections.abc import Collection, Sequence
-from importlib.resources import files
 from pathlib import Path
 
 import tomli_w
 
 from trysquare.errors import Refusal, suggestion
 from trysquare.execution.host import Host
+from trysquare.execution.survey import patch_changes
 from trysquare.launch.events import Advanced, Events, Progress
 from trysquare.spec.config import FILE_NAME
 from trysquare.spec.model import Machine
+from trysquare.spec.tasks import ListedTests, whole_patch
 from trysquare.suites.instances import Instance
-from trysquare.suites.task_check import patch_changes
 from trysquare.suites.task_folder import TaskDraft, TaskFolder
 from trysquare.suites.test_setup import TestSetup
 from trysquare.wording import counted, shown
 from trysquare.workspace import patch
-from trysquare.workspace.files import LINK, REGULAR, File, remove
+from trysquare.workspace.files import LINK, File, remove
 from trysquare.workspace.git import git, paths
 from trysquare.workspace.source import pin
-
-_GRADER = ".trysquare/resolved.py"
 
 
 def select(instances: list[Instance], only: Sequence[str]) -> list[Instance]:
@@ -84,27 +81,25 @@ def _draft(instance: Instance, repo: str, test_setup: TestSetup, machine: Machin
         tests = _patched(clone, commit, instance.test_patch, folder)
     except Refusal as refusal:
         raise Refusal(f"Its test_patch does not apply to its base_commit: {refusal}") from None
-    expected = {"FAIL_TO_PASS": instance.FAIL_TO_PASS, "PASS_TO_PASS": instance.PASS_TO_PASS}
-    named = {test.partition("::")[0] for listed in expected.values() for test in listed if ".py::" in test}
-    grader = {
-        _GRADER: File(REGULAR, files(__package__).joinpath("resolved.py").read_bytes()),
-        ".trysquare/expected.json": File(REGULAR, json.dumps(expected, indent=1).encode()),
-    }
+    listed = ListedTests(tuple(instance.FAIL_TO_PASS), tuple(instance.PASS_TO_PASS))
+    named = {test.partition("::")[0] for test in listed.FAIL_TO_PASS + listed.PASS_TO_PASS if ".py::" in test}
     return TaskDraft(
         id=instance.instance_id,
         repo=repo,
         etalon=commit,
         prompt=instance.problem_statement,
-        hidden=tests | grader,
-        command=("python3", "-I", _GRADER, *test_setup.command_for(tests, named)),
-        solution=_whole(instance.patch or ""),
+        hidden=tests,
+        command=test_setup.command_for(tests, named),
+        solution=whole_patch((instance.patch or "").encode()),
         keys=test_setup.keys,
+        report=test_setup.report,
+        listed=listed,
     )
 
 
 def _patched(clone: Path, commit: str, text: str, folder: Path) -> dict[str, File]:
     """Return the files that a patch writes, as it leaves them."""
-    (path := folder / "test.patch").write_bytes(_whole(text))
+    (path := folder / "test.patch").write_bytes(whole_patch(text.encode()))
     base: dict[str, File | None] = {change.path: None for change in patch_changes(path, folder / "names")}
     listing = git(clone, "--literal-pathspecs", "ls-tree", "-z", commit, "--", *base) if base else b""
     for line in paths(listing):
@@ -114,8 +109,3 @@ def _patched(clone: Path, commit: str, text: str, folder: Path) -> dict[str, Fil
             base[name] = File(int(mode, 8), git(clone, "cat-file", "blob", blob))
     after = patch.apply(base, [path], folder)
     return {name: file for name, file in after.items() if file and file.mode != LINK}
-
-
-def _whole(text: str) -> bytes:
-    """Give a patch its last line end, without which git takes it for corrupt."""
-    return (text.removesuffix("\n") + "\n").encode()

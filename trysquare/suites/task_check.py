@@ -1,31 +1,33 @@
 """Checks that a task tells work from no work: its tests must fail untouched and pass with the solution."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
 from enum import StrEnum
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trysquare.archive.records import Change
-from trysquare.spec.model import Contents, Inputs, Run, Task
+from trysquare.execution.survey import HIDDEN, Survey, open_survey, trial_of
+from trysquare.runners.task_tests import TaskTests
+from trysquare.spec.model import Contents, Inputs, Task
 from trysquare.suites.check_pool import CheckPool
+from trysquare.suites.new_names import needed_names
+from trysquare.suites.source_text import IDENTIFIER, SourceText, patched_files
 from trysquare.validators.base import Answer, BadPatch, ScoringInput, UnpreparedTree
-from trysquare.validators.checks import built_in
-from trysquare.workspace.git import GitError, git, neutral_repository, paths
+from trysquare.workspace.git import GitError, git
 from trysquare.workspace.repository import Repository
 
 
 class Flaw(StrEnum):
     PASSES_UNTOUCHED = "passes untouched"
     FAILS_SOLVED = "fails with the solution"
+    FAILS_A_CHECK = "has a solution that fails another check"
     FLAKY = "is flaky"
     SLOW = "has tests that time out (--timeout)"
     DOES_NOT_APPLY = "has a solution that does not apply"
     UNPREPARED = "cannot be set up"
     READABLE = "has hidden tests that the agent can read in the repository"
+    UNNAMED = "has tests that need a name which the agent is not given"
 
 
 class TaskFault(Struct, frozen=True):
@@ -33,17 +35,9 @@ class TaskFault(Struct, frozen=True):
     detail: str = ""
 
 
-def patch_changes(patch: Path, folder: Path) -> list[Change]:
-    """Return the paths that a patch from anywhere touches."""
-    if not patch.read_bytes().strip():
-        return []
-    repository = neutral_repository(folder)
-    # Of a renamed file, git lists the new name only; reversed, the old one.
-    listings = (git(repository, "apply", "--numstat", "-z", *way, patch) for way in ((), ("-R",)))
-    names = {line.split("\t", 2)[2] for listing in listings for line in paths(listing)}
-    if outside := [name for name in names if name.startswith("/") or {"..", ".git"} & set(name.split("/"))]:
-        raise GitError(f"{outside[0]} is not inside the tree")
-    return [Change(name) for name in sorted(names)]
+def task_name(task: Task) -> str:
+    """Return the id, which commands take, with the title, which people read."""
+    return f"{task.id or '[task]'}  {task.title}".rstrip()
 
 
 class TaskCheck:
@@ -55,31 +49,46 @@ class TaskCheck:
         self._pool = pool
         self._task = task
         self._inputs = inputs
-        self._contents = contents.only([*inputs.digests(), *task.answers])
+        self._contents = contents
         self.source = pool.executor.fetch(replace(inputs, bricks=()), commit)
+        self.tests = TaskTests()
+        """These are the task's hidden tests, once `fault` has found them."""
+        self.reported = False
+        """This says whether the runner reported them one by one."""
 
     def fault(
-        self, metric: str, repeats: int, also: Sequence[str] = (), *, hasty: bool = False
+        self, criteria: Collection[str], repeats: int, also: Collection[str] = (), *, hasty: bool = False
     ) -> TaskFault | None:
-        """Try the task. The solution must also meet `also`. `hasty` takes one bad answer as final."""
-        with TemporaryDirectory(dir=self._pool.executor.scratch) as name:
-            folder, task = Path(name), self._task
-            run = Run("", "", 0, task.id)
-            untouched = ScoringInput(
-                run, self._inputs, self.source.commit, task.judging, self._contents, [], folder
-            )
-            try:
-                if task.solution:
-                    (folder / "diff.patch").write_bytes(self._contents[task.solution])
-                    solved = replace(untouched, changes=patch_changes(folder / "diff.patch", folder / "git"))
-                    found = self._repeat(solved, metric, repeats, hasty, solved=True)
-                    if found := found or self._once(solved, also):
-                        return found
-                return self._repeat(untouched, metric, repeats, hasty, solved=False)
-            except (GitError, BadPatch) as error:
-                return TaskFault(Flaw.DOES_NOT_APPLY, str(error))
-            except UnpreparedTree as error:
-                return TaskFault(Flaw.UNPREPARED, str(error))
+        """Try the task on the test metrics in `criteria`. The solution must also meet `also`.
+
+        `hasty` takes one bad answer as final.
+        """
+        pool, commit = self._pool, self.source.commit
+        try:
+            with open_survey(
+                pool.scorer, pool.executor.scratch, self._task, self._inputs, commit, self._contents
+            ) as survey:
+                faults = (self._tell_apart(survey, metric, repeats, hasty) for metric in criteria)
+                return next(filter(None, faults), None) or self._once(survey, also)
+        except (GitError, BadPatch) as error:
+            return TaskFault(Flaw.DOES_NOT_APPLY, str(error))
+        except UnpreparedTree as error:
+            return TaskFault(Flaw.UNPREPARED, str(error))
+
+    def unnamed(self, told: Mapping[str, str]) -> TaskFault | None:
+        """Find new names that the hidden tests need. `told` has the text that each cell gives its agent."""
+        hidden, solution = self._task.judging.hidden, self._task.solution
+        if not (hidden and solution):
+            return None
+        code = patched_files(self._contents[solution].decode(errors="replace"))
+        tests = [SourceText.whole(name, self._contents[key]) for name, key in hidden.files.items()]
+        code = [file for file in code if str(file.path) not in hidden.files]
+        needed = needed_names(code, tests, self.source.folder, self.source.commit)
+        for cell, text in told.items():
+            if missing := sorted(needed.keys() - set(IDENTIFIER.findall(text))):
+                names = ", ".join(f"{name} ({needed[name]})" for name in missing)
+                return TaskFault(Flaw.UNNAMED, f"in neither the etalon nor the prompt of {cell!r}: {names}")
+        return None
 
     def leak(self, history: bool) -> TaskFault | None:
         """Find hidden files that were committed at or before the etalon, other than as its visible tests."""
@@ -95,35 +104,57 @@ class TaskCheck:
             return TaskFault(Flaw.READABLE, f"the etalon or its history holds a copy of {', '.join(secret)}")
         return None
 
-    def _repeat(
-        self, run: ScoringInput, metric: str, repeats: int, hasty: bool, *, solved: bool
-    ) -> TaskFault | None:
-        answers = [self._score(run, metric)]
-        if answers[0].timed_out:
-            # It takes too long to repeat. A hang is a true failure, but every failing run would wait for it.
-            return TaskFault(Flaw.SLOW, answers[0].reasons[metric]) if solved or hasty else None
-        if answers[0].metrics[metric] == solved or not hasty:
-            answers += [self._score(run, metric) for _ in range(repeats - 1)]
-        passes = sum(answer.metrics[metric] for answer in answers)
-        reason = next((answer.reasons[metric] for answer in answers if not answer.metrics[metric]), "")
-        if 0 < passes < len(answers):
-            tree = "with the solution" if solved else "untouched"
-            return TaskFault(Flaw.FLAKY, f"passed {passes} of {len(answers)} times {tree}; {reason}")
-        if bool(passes) != solved:
-            return TaskFault(Flaw.FAILS_SOLVED if solved else Flaw.PASSES_UNTOUCHED, reason)
+    def _tell_apart(self, survey: Survey, metric: str, repeats: int, hasty: bool) -> TaskFault | None:
+        """Find what keeps `metric` from being always true with the solution and always false without."""
+
+        def score(tree: ScoringInput) -> Answer:
+            return self._score(survey, tree, metric)
+
+        def passes(answer: Answer) -> bool:
+            return survey.passes(self.tests, answer) if metric == HIDDEN else bool(answer.metrics[metric])
+
+        reasons = []
+        for tree in filter(None, (survey.solved, survey.untouched)):
+            solved, answers = tree is survey.solved, [score(tree)]
+            if answers[0].timed_out:
+                # It is too slow to repeat. A hang is a true failure, but each failing run would wait for it.
+                return TaskFault(Flaw.SLOW, answers[0].reasons[metric]) if solved or hasty else None
+            shows_tests = metric == HIDDEN and (solved or not survey.solved)
+            if shows_tests:
+                self.tests, self.reported = survey.tests_from(answers), bool(trial_of(answers[0]).cases)
+            if passes(answers[0]) == solved or not hasty:
+                answers += [score(tree) for _ in range(repeats - 1)]
+            if shows_tests:
+                self.tests = survey.tests_from(answers)
+            count = sum(map(passes, answers))
+            reason = next((answer.reasons[metric] for answer in answers if not answer.metrics[metric]), "")
+            reasons.append(reason)
+            if 0 < count < len(answers):
+                which = "with the solution" if solved else "untouched"
+                return TaskFault(Flaw.FLAKY, f"passed {count} of {len(answers)} times {which}; {reason}")
+            if bool(count) != solved:
+                # If the rest pass untouched, the tests that need the work are among those left out.
+                unsolved = survey.solved and reasons[0]
+                return (
+                    TaskFault(Flaw.FAILS_SOLVED, reasons[0]) if unsolved else TaskFault(Flaw.PASSES_UNTOUCHED)
+                )
         return None
 
-    def _once(self, solved: ScoringInput, metrics: Sequence[str]) -> TaskFault | None:
-        for metric in metrics:
-            if not (answer := self._score(solved, metric)).metrics[metric]:
-                return TaskFault(Flaw.FAILS_SOLVED, f"{metric}: {answer.reasons[metric]}")
+    def _once(self, survey: Survey, metrics: Collection[str]) -> TaskFault | None:
+        for metric in metrics if survey.solved else ():
+            assert survey.solved
+            if not (answer := self._score(survey, survey.solved, metric)).metrics[metric]:
+                return TaskFault(Flaw.FAILS_A_CHECK, f"{metric}: {answer.reasons[metric]}")
         return None
 
-    def _score(self, run: ScoringInput, metric: str) -> Answer:
-        answer = self._pool.scorer.score(built_in((metric,)), run)
-        if answer.metrics[metric] is None:
-            raise UnpreparedTree(answer.reasons[metric])
-        return answer
+    def _score(self, survey: Survey, tree: ScoringInput, metric: str) -> Answer:
+        answer, judging = survey.score(tree, metric), tree.judging
+        if metric != "tests" or tree is not survey.solved or answer.metrics[metric] or not judging.hidden:
+            return answer
+        # A solution leaves out the changes to the tests, which an agent would make along with it.
+        hidden = replace(judging.hidden, command=judging.test_command, report=False, fail_to_pass=())
+        updated = survey.score(replace(tree, judging=replace(judging, hidden=hidden)))
+        return Answer({metric: True}, {}) if updated.metrics[HIDDEN] else answer
 
 
 def _blob_id(data: bytes, like: str) -> str:

@@ -2,10 +2,11 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import tomli_w
 from msgspec import Struct
 
@@ -16,6 +17,10 @@ from trysquare.spec.model import Contents, Words, digest
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import ScenarioFile, TasksFile
 from trysquare.spec.strict import convert, read_text, read_toml
+from trysquare.spec.tasks import ListedTests
+from trysquare.suites.prompt_origin import PromptOrigin, text_digest
+from trysquare.suites.prompts import title_of
+from trysquare.suites.scenario_edits import link_suite
 from trysquare.wording import shown
 from trysquare.workspace.files import File, remove
 
@@ -33,6 +38,14 @@ class TaskDraft(Struct, frozen=True, kw_only=True):
     keys: dict[str, Any] = {}
     """Its entry gets these further keys."""
     protected: tuple[str, ...] | None = None
+    report: str | bool | None = None
+    listed: ListedTests | None = None
+    place: tuple[str, int] = ("", 0)
+    """This is the folder that its solution changes most, and the number of lines that it changes in all."""
+
+    @property
+    def title(self) -> str:
+        return title_of(self.prompt)
 
     def write(self, base: Path, folder: str) -> dict[str, Any]:
         """Write its files in `folder`, and return the entry that names them from `base`."""
@@ -43,14 +56,22 @@ class TaskDraft(Struct, frozen=True, kw_only=True):
             file.put(root / "hidden", name)
         if not (root / "prompt.md").exists():
             # A file with a NUL would not load, and would take the whole suite with it.
-            write(root / "prompt.md", self.prompt.replace("\0", "").encode())
-        entry = {"id": self.id, "repo": self.repo, "etalon": self.etalon, "prompt": f"{folder}/prompt.md"}
+            prompt = self.prompt.replace("\0", "")
+            PromptOrigin(written=text_digest(prompt)).save(root / "prompt.md")
+            write(root / "prompt.md", prompt.encode())
+        entry = {"id": self.id, **({"title": self.title} if self.title else {})}
+        entry |= {"repo": self.repo, "etalon": self.etalon, "prompt": f"{folder}/prompt.md"}
         if self.solution.strip():
             write(root / "solution.patch", self.solution)
             entry["solution"] = f"{folder}/solution.patch"
         hidden: dict[str, Any] = {"command": shlex.join(self.command)}
         if self.protected:
             hidden["protected"] = self.protected
+        if self.report:
+            hidden["report"] = self.report
+        if self.listed:
+            write(root / "listed.json", msgspec.json.format(msgspec.json.encode(self.listed)))
+            hidden["listed"] = f"{folder}/listed.json"
         hidden["files"] = {name: f"{folder}/hidden/{name}" for name in self.hidden}
         return {**entry, **self.keys, "hidden": hidden}
 
@@ -82,6 +103,16 @@ class TaskFolder:
         entry = tomli_w.dumps({"tasks": [draft.write(self.folder, f"tasks/{name}")]})
         write(self.file, f"{before.rstrip()}\n\n{entry}".lstrip().encode())
 
+    def link(self, say: Callable[[str], None]) -> list[str]:
+        """Point the scenario at the tasks, if there is one. Return the steps that this leaves to the user."""
+        edits, made = (
+            link_suite(self.folder / "scenario.toml", self.file.name) if self.scenario else ([], False)
+        )
+        lines = "".join(f"\n       {edit}" for edit in edits)
+        if made:
+            say(f"Set in scenario.toml:{lines}")
+        return [f"In scenario.toml, set:{lines}"] if edits and not made else []
+
     def next_steps(self, repo: str, unknown: dict[str, str], *advice: str) -> Iterator[str]:
         """Yield the steps from here to a running suite. The config lacks the `unknown` repositories."""
         scenario, config = self.scenario, self.config.machine.file
@@ -89,17 +120,9 @@ class TaskFolder:
             yield f"cd {shlex.quote(shown(self.folder))}"
         if not scenario:
             yield f"trysquare init --repo {shlex.quote(repo)}    (then set its agent, model and cells)"
+            yield "Run this command again, which then only points the new scenario at the tasks."
         if unknown and (config or scenario):
             yield f"Add to [repos] in {config or FILE_NAME}:  {tomli_w.dumps(unknown).strip()}"
-        edits = []
-        if not (scenario and scenario.scenario.tasks == self.file.name):
-            edits.append(f'under [scenario], add   tasks = "{self.file.name}"')
-        validation = scenario.validation if scenario else ()
-        if not any("hidden_tests" in table.get("metrics", ()) for table in validation):
-            edits.append('under [[validation]] with mode = "checks", add "hidden_tests" to metrics')
-            edits.append('under [verdict], set    criterion = "hidden_tests"')
-        if edits:
-            yield "\n       ".join(["In scenario.toml:", *edits])
         yield from advice
         yield "trysquare tasks check"
         yield "trysquare run --dry-run    (then without --dry-run, which spends tokens)"

@@ -20,8 +20,14 @@ class TestSetup:
     """Holds the commands from the command line, or else from the `[task]` of the scenario."""
 
     def __init__(
-        self, tasks_folder: TaskFolder, command: str, setup: str | None, prepare: Sequence[str]
+        self,
+        tasks_folder: TaskFolder,
+        command: str,
+        setup: str | None,
+        prepare: Sequence[str],
+        report: str | None,
     ) -> None:
+        self.report = report
         typed = Reader(Path("trysquare tasks"), Contents())
         self.command = typed.words(command, "--test-command")
         self.keys: dict[str, Any] = {}
@@ -38,7 +44,7 @@ class TestSetup:
 
     def fingerprint(self, reader: Reader) -> str:
         tables = (self.inherited, TaskTable(**self.keys))
-        return digest([self.command, [resolve(table, reader, "[task]") for table in tables]])
+        return digest([self.command, self.report, [resolve(table, reader, "[task]") for table in tables]])
 
     def command_for(self, files: Collection[str], known: Collection[str] = ()) -> Words:
         """Fill `{tests}` with the `known` tests, or else the likely ones, as runners choke on a fixture."""

@@ -1,0 +1,83 @@
+import pytest
+
+from tests.support import commit
+from trysquare.suites import history
+from trysquare.suites.interface import interface
+from trysquare.suites.new_names import needed_names
+from trysquare.suites.prompts import draft_prompt
+from trysquare.suites.source_text import patched_files
+
+
+def test_a_prompt_keeps_the_request_and_loses_the_answer():
+    code = patched_files(
+        "+++ b/a.py\n@@ -1,2 +1,3 @@\n def mean(xs):\n-    return sum(xs)\n"
+        "+    return sum(xs) / len(xs)\n+    # Fix the mean\n"
+    )
+    message = (
+        "Fix the mean (#12)\n\nIn `def mean(xs):` use `return sum(xs) / len(xs)`.\n\n"
+        "@@ -1 +1 @@\n-old\n+new\n\nhttps://example.org/o/r/pull/12\n\nSigned-off-by: A <a@example.org>\n"
+    )
+    assert draft_prompt(message, [], code, "") == "Fix the mean\n\nIn `def mean(xs):` use `[...]`.\n"
+    assert draft_prompt("return sum(xs) / len(xs)", [], code, "") == ""
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after", "test", "names", "shown"),
+    [
+        (
+            "a.py",
+            "class Box:\n    def get(self): pass\n",
+            "import functools\nLIMIT = 3\nclass Box:\n    def get(\n        self, strict: bool = False\n"
+            "    ) -> int:  # BODY\n        total = functools.reduce(BODY)\n        self.hits = total\n"
+            "        def inner(): pass\n        raise ValueError(f'nothing found for {BODY}')\n"
+            "def unused(): pass\n",
+            "import functools\nfrom a import LIMIT\n# unused\ndef inner(): pass\n"
+            "total = functools.reduce(Box().get(strict=True).hits, inner, 'nothing found')\n",
+            {"LIMIT", "strict", "hits"},
+            [
+                "class Box:\n    def get(\n        self, strict: bool = False\n    ) -> int:\n",
+                "`nothing found for`",
+            ],
+        ),
+        (
+            "a.js",
+            "class Box {\n}\n",
+            "class Box {\n  /** Opens it. */\n  open(wide) {\n    const found = BODY;\n"
+            "    if (options.gently) {\n"
+            "    }\n  }\n}\nexports.shut = (box) => BODY;\n",
+            "const found = new Box().open({ gently: true }); shut(found); it('is wide', () => {});\n",
+            {"open", "gently", "shut"},
+            ["class Box\n  /** Opens it. */\n  open(wide)\n", "exports.shut = (box)\n", "`gently`"],
+        ),
+        (
+            "a.go",
+            "package a\n",
+            "package a\n\n// Open opens it.\nfunc (b *Box) Open(v interface{}) error {\n\treturn BODY\n}\n"
+            "type Box struct {\n\tWidth int\n}\n",
+            "func TestOpen(t *testing.T) { (&Box{Width: 1}).Open(nil) }\n",
+            {"Open", "Box", "Width"},
+            ["// Open opens it.\nfunc (b *Box) Open(v interface{}) error\n", "type Box struct\n"],
+        ),
+        (
+            "a.rs",
+            "pub enum Kind {\n    Old,\n}\n",
+            "pub enum Kind {\n    Old,\n    Fresh(u8),\n}\n"
+            "pub fn first<'a>(text: &'a str) -> &'a str { BODY }\n",
+            "fn t() { first(Kind::Fresh(1)); }\n",
+            {"first", "Fresh"},
+            ["pub fn first<'a>(text: &'a str) -> &'a str\n"],
+        ),
+    ],
+    ids=["python", "javascript", "go", "rust"],
+)
+def test_the_interface_has_the_new_names_that_tests_use_and_no_body(
+    tmp_path, path, before, after, test, names, shown
+):
+    parent = commit(tmp_path, {path: before})
+    change = history.Commit(commit(tmp_path, {path: after, f"tests/{path}": test}), [parent])
+    parts = history.split(tmp_path, change, history.TEST_GLOBS, 500, ())
+    needed = needed_names(parts.code, parts.test_changes, tmp_path, parent)
+    assert needed.keys() == names
+    section = interface(parts.code, parts.test_changes, needed)
+    assert [text for text in (*names, *shown) if text not in section] == []
+    assert [word for word in ("BODY", "inner", "unused") if word in section] == []
