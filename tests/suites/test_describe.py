@@ -34,13 +34,16 @@ def mined(lab):
 def test_each_draft_is_paid_for_once_and_a_persons_prompt_is_kept(mined):
     ant, bee = mined.prompts
     draft = ant.read_text()
-    bee.write_text("My words on bee.sh")
+    bee.write_text("My words on bee_count in bee.sh")
     assert "1 paid call to command scripted/m" in mined(*DESCRIBE, "--dry-run")
     assert (mined.launches, ant.read_text()) == (0, draft)
 
     output = mined(*DESCRIBE)
     assert ant.read_text() == f"A ticket. [...]\n\n{draft[draft.index('## Interface') :]}"
-    assert (ant.with_name("prompt.draft.md").read_text(), bee.read_text()) == (draft, "My words on bee.sh")
+    assert (ant.with_name("prompt.draft.md").read_text(), bee.read_text()) == (
+        draft,
+        "My words on bee_count in bee.sh",
+    )
     assert (output.count("model-written"), "2 of 2 tasks sound" in output) == (1, True)
     asked = (mined.root / "asked").read_text()
     assert ("+grep -q ant_count" in asked, "1 + 1" in asked) == (True, False)
@@ -85,6 +88,6 @@ def test_a_call_that_was_cut_short_is_paid_for_again_only_when_asked(mined, stop
 
 def test_an_edit_made_during_the_call_is_kept(mined):
     ant = mined.prompts[0]
-    mined.agent(f"echo ant.sh, I say > {ant}", TICKET)
+    mined.agent(f"echo ant_count in ant.sh > {ant}", TICKET)
     mined(*DESCRIBE, "--only-task", ant.parent.name)
-    assert ant.read_text() == "ant.sh, I say\n"
+    assert ant.read_text() == "ant_count in ant.sh\n"

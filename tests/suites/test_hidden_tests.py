@@ -135,7 +135,8 @@ def test_a_virtual_environment_and_pytests_cache_are_no_work(lab):
     lab.one_cell()
     lab.scenario["task"]["artefacts"] = ["*.log"]
     lab.agent(
-        f"{sys.executable} -m venv --without-pip .venv; echo '*' > .venv/.gitignore; {PYTEST}; ls -A >&2"
+        f"{sys.executable} -m venv --without-pip .venv; "
+        f"mkdir .own; echo '*' > .own/.gitignore; {PYTEST}; ls -A >&2"
     )
     lab("run")
     assert ".pytest_cache\n.venv" in (lab.run_folder(lab.row()) / "session/stderr.log").read_text()

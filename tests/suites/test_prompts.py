@@ -42,7 +42,7 @@ def test_a_prompt_keeps_the_request_and_loses_the_answer():
         (
             "a.js",
             "class Box {\n}\n",
-            "class Box {\n  /** Opens it. */\n  open(wide) {\n    const found = BODY;\n"
+            "class Box {\n  text = `a\nb`;\n  /** Opens it. */\n  open(wide) {\n    const found = BODY;\n"
             "    if (options.gently) {\n"
             "    }\n  }\n}\nexports.shut = (box) => BODY;\n",
             "const found = new Box().open({ gently: true }); shut(found); it('is wide', () => {});\n",

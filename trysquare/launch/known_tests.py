@@ -36,10 +36,12 @@ class KnownTests:
         task = experiment.tasks[run.run.task]
         if not task.judging.hidden or task.judging.hidden.fail_to_pass:
             return run
-        inputs = replace(
-            experiment.cells[experiment.verdict.reference].inputs[task.id], image=run.inputs.image
-        )
-        key = digest([run.commit, task.judging, task.solution, inputs.setup, inputs.image, inputs.history])
+        own = experiment.cells[experiment.verdict.reference].inputs[task.id]
+        # A test that only some cells are given cannot be asked of the others.
+        cells = [cell.inputs[task.id].bricks for cell in experiment.cells.values()]
+        given = tuple(b for b in own.bricks if b.kind == "files" and all(b in bricks for bricks in cells))
+        inputs = replace(own, image=run.inputs.image, bricks=given)
+        key = digest([run.commit, task.judging, task.solution, own.setup, own.history, inputs.image, given])
         path = self._folder / f"{key[:16]}.json"
 
         def find() -> TaskTests:

@@ -134,7 +134,8 @@ def _sound_line(task: Task, check: TaskCheck, prompt: Path | None) -> str:
     if hidden and hidden.fail_to_pass:
         facts.append(counted(len(hidden.fail_to_pass) + len(hidden.pass_to_pass), "listed test"))
     elif hidden:
-        facts.append(counted(check.tests.count, "test") if check.reported else "only the exit code is read")
+        unreported = "no test is reported yet" if hidden.report else "only the exit code is read"
+        facts.append(counted(check.tests.count, "test") if check.reported else unreported)
         if left := check.tests.left_out:
             facts.append(f"{len(left)} left out as failing or flaky ({', '.join(left[:3])})")
     if prompt and (origin := PromptOrigin.of(prompt)) and origin.model and not origin.is_edited(prompt):

@@ -9,7 +9,7 @@ from trysquare.suites.source_text import IDENTIFIER, SourceText
 HEADING = "## Interface"
 _CONSTRUCTORS = ("__init__", "__new__", "constructor")
 _CONTAINER = re.compile(r"\b(class|impl|trait|interface|mod)\b|= *\{")
-_PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[-#+\d.]*[a-z]|\\.")
+_PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[-#+\d.]*[a-z]|\\.|\n")
 _SHORTEST_TEXT = 8
 _MOST_TEXTS = 12
 
@@ -83,7 +83,9 @@ def _end_of_signature(file: SourceText, start: int) -> tuple[int, int]:
 def _enclosing(file: SourceText, number: int) -> int | None:
     """Return the line that opens the block around this one, going by indentation."""
     depth = _indent(file.bare[number])
-    above = (n for n in range(number - 1, -1, -1) if file.bare[n].strip() and _indent(file.bare[n]) < depth)
+    # A line that closes a bracket is the end of a longer one.
+    starts = (n for n in range(number - 1, -1, -1) if file.bare[n].strip()[:1] not in ("", ")", "]"))
+    above = (n for n in starts if _indent(file.bare[n]) < depth)
     return next(above, None) if depth else None
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from trysquare.spec.tasks import SOURCE_SUFFIXES
 
 IDENTIFIER = re.compile(r"(?<![\w\\])[^\W\d]\w*")
-_QUOTED = r"""(?P<text>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`\n]*`)"""
+_QUOTED = r"""(?P<text>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]*`)"""
 _WITH_HASHES = re.compile(rf"""(?s)r?\"\"\".*?\"\"\"|r?'''.*?'''|#[^\n]*|{_QUOTED}""")
 # In Rust, a quote that opens a lifetime is never closed.
 _WITH_SLASHES = re.compile(rf"(?s)/\*.*?\*/|//[^\n]*|(?P<lifetime>(?<=[&<])'\w+\b(?!'))|{_QUOTED}")
