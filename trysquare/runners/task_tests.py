@@ -116,17 +116,19 @@ def from_hidden_files(untouched: Sequence[Trial], files: Mapping[str, bytes]) ->
         return TaskTests()
     held: set[str] = set()
     declared: set[str] = set()
+    broken = {name for name, case in cases.items() if case.status == "broken"}
     for path, data in files.items():
         names = declared_tests(path, data)
         own = {test for test in cases if is_held(test, path, names)}
-        held |= own
+        # If nothing is reported under the file's name, it may be in any package that is broken.
+        held |= own or (broken if names else set())
         # A file that cannot be loaded before the work is done reports none of its tests.
-        declared |= names if all(cases[test].status == "broken" for test in own) else set()
+        declared |= names if own <= broken else set()
     steady = _always_passed(untouched)
     in_source = {name for name in steady - held if cases[name].in_source}
     everywhere = {name for name in held if all(name in trial.cases for trial in untouched)}
     failed = {name for trial in untouched for name, case in trial.cases.items() if case.failed}
-    to_mend = {name for name in everywhere & failed if cases[name].status != "broken"}
+    to_mend = (everywhere & failed) - broken
     # If no hidden test was recognised, any of those that fail may be one.
     left_out = failed - held if to_mend or declared else set()
     return TaskTests(

@@ -32,7 +32,6 @@ _PROSE = (
     "**/PKG-INFO",
 )
 _GENERATED = ("*.lock", "*-lock.json", "*-lock.yaml", "**/go.sum")
-_SAMPLES = ("**/example/", "**/examples/", "**/benches/", "**/benchmarks/")
 _MOST_FILES = 300
 _DIFF = ("diff-tree", "-r", "--no-renames")
 
@@ -101,7 +100,7 @@ def split(
         {name: File(mode, git(clone, "cat-file", "blob", blob)) for name, (mode, blob) in written.items()},
         _diff(clone, pair, rest, "--patch", "--binary"),
         lines,
-        [file for file in files if str(file.path) in lines and not matches(str(file.path), _SAMPLES)],
+        [file for file in files if str(file.path) in lines],
         [
             file
             for file in files

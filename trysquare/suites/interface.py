@@ -19,7 +19,7 @@ def interface(solution: Sequence[SourceText], tests: Sequence[SourceText], neede
     used = {word for test in tests for n in test.added for word in IDENTIFIER.findall(test.code[n])}
     parts = []
     for file in (
-        file for file in solution if file.is_code and not file.path.name.endswith((".pyi", ".d.ts"))
+        file for file in solution if file.is_library and not file.path.name.endswith((".pyi", ".d.ts"))
     ):
         if signatures := "\n\n".join(_signatures(file, used | needed.keys())):
             parts.append(f"In `{file.path}`:\n\n```\n{signatures}\n```")
@@ -111,7 +111,7 @@ def _expected_texts(solution: Sequence[SourceText], tests: Sequence[SourceText])
     expected = [text for test in tests for text in test.strings()]
     old = "\n".join(line for file in solution for n, line in enumerate(file.code) if n not in file.added)
     found = []
-    for text in (text for file in solution if file.is_code for text in file.strings()):
+    for text in (text for file in solution if file.is_library for text in file.strings()):
         pieces = [
             p for p in map(str.strip, _PLACEHOLDER.split(text)) if len(p) >= _SHORTEST_TEXT and p not in old
         ]

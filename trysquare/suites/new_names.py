@@ -45,7 +45,7 @@ def needed_names(
     assigned = set(re.findall(r"(?m)^\s*(?:(?:const|let|var|mut|for) +)*(\w+) *(?::?=(?!=)|in\b)", bare))
     found = {}
     for file in solution:
-        for name, is_outer in _defined(file) if file.is_code else ():
+        for name, is_outer in _defined(file) if file.is_library else ():
             if name in used and name not in found:
                 reached = re.search(_REACHED.format(re.escape(name)), bare)
                 if reached or (is_outer and name not in own | assigned):

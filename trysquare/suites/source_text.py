@@ -11,6 +11,7 @@ _QUOTED = r"""(?P<text>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]*`)"""
 _WITH_HASHES = re.compile(rf"""(?s)r?\"\"\".*?\"\"\"|r?'''.*?'''|#[^\n]*|{_QUOTED}""")
 # In Rust, a quote that opens a lifetime is never closed.
 _WITH_SLASHES = re.compile(rf"(?s)/\*.*?\*/|//[^\n]*|(?P<lifetime>(?<=[&<])'\w+\b(?!'))|{_QUOTED}")
+_SAMPLES = {"example", "examples", "benches", "benchmarks"}
 _HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 
 
@@ -23,6 +24,8 @@ class SourceText:
         self.added = added
         self.is_new = is_new
         self.is_code = self.path.suffix in SOURCE_SUFFIXES
+        self.is_library = self.is_code and _SAMPLES.isdisjoint(self.path.parts[:1])
+        """This says whether a test could use what the file defines."""
         self.is_python = self.path.suffix in (".py", ".pyi")
         self._tokens = _WITH_HASHES if self.is_python or self.path.suffix in (".sh", ".rb") else _WITH_SLASHES
         self.code = self._blanked(strings=False)
