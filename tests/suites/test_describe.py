@@ -31,6 +31,7 @@ def mined(lab):
     return lab
 
 
+@pytest.mark.slow
 def test_each_draft_is_paid_for_once_and_a_persons_prompt_is_kept(mined):
     ant, bee = mined.prompts
     draft = ant.read_text()

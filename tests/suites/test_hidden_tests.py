@@ -111,6 +111,7 @@ def test_a_missing_test_program_fails_the_validator_and_not_the_run(either, scor
     assert either.row("idle")["state"] == "validator_failed"
 
 
+@pytest.mark.slow
 def test_a_score_of_the_first_release_stands_until_it_is_rescored(lab, scores):
     assert not scores({"tests/t.sh": "false\n"}, "sh tests/t.sh", {"idle": "true"})
     path = lab.run_folder(lab.row("idle")) / "validation/checks.json"

@@ -116,6 +116,7 @@ def test_what_cannot_be_mined_is_refused_with_the_fix(lab, arguments, said):
     assert not (lab.folder / "tasks.toml").exists()
 
 
+@pytest.mark.slow
 def test_picks_are_spread_over_folders_and_sizes_and_can_be_narrowed(lab, monkeypatch):
     def change(path, lines=1):
         files = {path: "x\n" * lines, f"tests/{path.replace('/', '_')}_test.sh": f"test -e {path}\n"}
