@@ -313,6 +313,6 @@ def test_judges_pings_and_task_checks_go_to_the_workers_too(lab, machines):
     lab.write({"check.sh": f"{note}; false"})
     lab.scenario["task"]["hidden"] = {"files": {"check.sh": "check.sh"}, "command": "sh check.sh"}
     lab("validate", "--ping")
-    lab("tasks", "check", "--repeats", 1)
+    lab("tasks", "check", "--repeats", 1, code=1)  # No run is scored on these hidden tests.
     lab("run")
     assert starts(machines) == ["one"] * 5

@@ -26,7 +26,7 @@ COMMANDS = {
     "run": "Measure what is missing, score it and write the report.",
     "schema": "Print a file's JSON Schema, for completion in editors.",
     "status": "Show how far a matrix is and what it has cost, even while it runs.",
-    "tasks": "Make a suite of tasks, and check it. None of this launches an agent.",
+    "tasks": "Make a suite of tasks, and check it. Only `describe` launches an agent.",
     "validate": "Check the files as `run` would, and write nothing.",
 }
 """Each with its line in `trysquare --help`, which therefore has to import none of them."""

@@ -24,6 +24,7 @@ from trysquare.spec.config import address
 from trysquare.spec.model import Inputs, Validator, digest
 from trysquare.validators.base import Answer, ScoringInput
 from trysquare.workspace.cargo import owner_and_repo
+from trysquare.workspace.ignored import NOTE
 from trysquare.workspace.source import pin
 
 _TRIES = 3
@@ -92,7 +93,8 @@ class ClusterExecutor(LocalExecutor):
     def score(self, validator: Validator, run: ScoringInput) -> Answer:
         if not validator.runs_code:
             return super().score(validator, run)
-        files = transfer.pack(run.folder, [*run.folder.glob("*.patch"), *run.folder.glob("session/**/*")])
+        wanted = ("*.patch", NOTE, "session/**/*")
+        files = transfer.pack(run.folder, [path for glob in wanted for path in run.folder.glob(glob)])
         # Scoring is free, so it is simply done again when its worker is lost.
         for _ in range(_TRIES):
             with suppress(Lost), self._slot(run.inputs, run.commit) as member:

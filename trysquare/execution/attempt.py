@@ -32,6 +32,7 @@ from trysquare.spec.model import Contents, Digest, Inputs
 from trysquare.workspace import extension
 from trysquare.workspace.cell_files import given_files, hide_from_git, placed_files
 from trysquare.workspace.files import remove
+from trysquare.workspace.ignored import NOTE
 from trysquare.workspace.patch import Files, capture
 from trysquare.workspace.source import Source
 from trysquare.workspace.tree import Tree
@@ -157,6 +158,8 @@ def _conclude(
     detail = redaction.text(reading.detail)[:2000]
     if redaction.patch(patch):
         detail = f"{detail} (a credential is masked in the patch)".lstrip()
+    if (note := files / NOTE).exists():
+        note.write_bytes(redaction.text(tail(note)).encode())
     if attempt.feedback:
         _separate_feedback(reading.transcript)
     _save_session(reading, redaction, folder)

@@ -16,6 +16,7 @@ from trysquare.execution.scoring import Scorer
 from trysquare.launch.budget import Budget
 from trysquare.launch.events import Events
 from trysquare.launch.journal import Journal
+from trysquare.launch.known_tests import KnownTests
 from trysquare.launch.scheduler import Scheduler
 from trysquare.plan.measures import collect
 from trysquare.plan.plan import LaunchOptions, Plan
@@ -46,6 +47,7 @@ class Launch:
         self.scheduler = Scheduler(experiment.load.concurrency, events)
         self.journal = Journal(archive, executor, experiment.verdict)
         self.scorer = Scorer(executor)
+        self.known_tests = KnownTests(experiment, self.scorer, archive.folder / "tests", executor.scratch)
         self.scores = Scores(experiment)
         self.commits: dict[str, str] = {}
         """The commit of each task whose source has been fetched."""

@@ -121,9 +121,11 @@ def score(launch: Launch, run: Run, validator: Validator) -> bool:
         raise Refusal(validator.problem)
     record, output = Score(mode=validator.mode, fingerprint=launch.scores.fingerprint(validator, entry)), ""
     try:
-        answer = launch.scorer.score(
-            validator, scoring_input(launch, run, launch.experiment.tasks[run.task].judging)
-        )
+        scoring = scoring_input(launch, run, launch.experiment.tasks[run.task].judging)
+        if validator.mode == "checks" and "hidden_tests" in validator.metrics:
+            # A run that has its answer is here only because the user asked for a rescoring.
+            scoring = launch.known_tests.given_to(scoring, anew=launch.scores.is_answered(validator, entry))
+        answer = launch.scorer.score(validator, scoring)
         record.metrics, record.reasons, record.timed_out = answer.metrics, answer.reasons, answer.timed_out
         record.cut_at = launch.experiment.load.timeout if answer.timed_out else None
     except BadAnswer as bad:

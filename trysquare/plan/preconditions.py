@@ -6,6 +6,7 @@ from pathlib import Path
 
 from trysquare.agents import agent
 from trysquare.errors import Refusal
+from trysquare.runners.reporting import exit_code_warning
 from trysquare.spec.config import address, is_url
 from trysquare.spec.model import Experiment, Inputs, Task
 from trysquare.validators.judge import judge_inputs
@@ -90,6 +91,7 @@ def oversights(experiment: Experiment) -> Iterator[str]:
     """Yield a warning for each thing that is allowed, but seldom meant."""
     if "hidden_tests" not in experiment.metrics and any(t.judging.hidden for t in experiment.tasks.values()):
         yield '! No run will be scored on the hidden tests. Add "hidden_tests" to the checks\' metrics.'
+    yield from exit_code_warning(experiment)
     for inputs in list(experiment.cells[experiment.verdict.reference].inputs.values())[:1]:
         prompt = experiment.contents.text(inputs.prompt)
         values = {

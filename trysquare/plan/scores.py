@@ -3,6 +3,7 @@
 from trysquare.archive.records import Score
 from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal
+from trysquare.plan.first_release import as_first_released
 from trysquare.spec.model import Digest, Experiment, Validator, digest
 from trysquare.validators import is_free
 
@@ -10,16 +11,16 @@ from trysquare.validators import is_free
 class Scores:
     def __init__(self, experiment: Experiment) -> None:
         self._timeout = experiment.load.timeout
-        self._judging = {name: digest(task.judging) for name, task in experiment.tasks.items()}
+        tasks = experiment.tasks.values()
+        # The solution decides which of the hidden tests count.
+        self._judging = {
+            t.id: digest([t.judging, t.solution] if t.judging.hidden else t.judging) for t in tasks
+        }
+        self._first_judging = {task.id: digest(as_first_released(task.judging)) for task in tasks}
 
     def fingerprint(self, validator: Validator, entry: RunFolder) -> Digest:
         """Return the digest of all that this validator's answer on this run depends on."""
-        assert entry.result
-        if not is_free(validator.mode):
-            return validator.fingerprint
-        return digest(
-            f"{validator.fingerprint} {self._judging[entry.run.task]} {entry.result.patch}".encode()
-        )
+        return _fingerprint(validator, entry, self._judging)
 
     def current(self, validator: Validator, entry: RunFolder) -> Score | None:
         """Return the recorded score, unless it is stale."""
@@ -27,9 +28,8 @@ class Scores:
         if not score or score.mode != validator.mode or (score.cut_at or self._timeout) < self._timeout:
             return None
         # A person's answers stand whatever else the form comes to ask.
-        return (
-            score if score.mode == "form" or score.fingerprint == self.fingerprint(validator, entry) else None
-        )
+        valid = (_fingerprint(validator, entry, judging) for judging in (self._judging, self._first_judging))
+        return score if score.mode == "form" or score.fingerprint in valid else None
 
     def is_answered(self, validator: Validator, entry: RunFolder) -> bool:
         """Return whether the run has a current answer. A failure is none, so it is tried again."""
@@ -49,6 +49,13 @@ class Scores:
                 'judges, give it the name that it had, such as "judge-2".'
             )
         return True
+
+
+def _fingerprint(validator: Validator, entry: RunFolder, judging: dict[str, Digest]) -> Digest:
+    assert entry.result
+    if not is_free(validator.mode):
+        return validator.fingerprint
+    return digest(f"{validator.fingerprint} {judging[entry.run.task]} {entry.result.patch}".encode())
 
 
 def check_name_is_free(validator: Validator, entry: RunFolder) -> None:

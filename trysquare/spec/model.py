@@ -94,11 +94,16 @@ class Inputs(Struct, frozen=True, omit_defaults=True, kw_only=True):
             yield from brick.files.values()
 
 
-class Hidden(Struct, frozen=True):
+class Hidden(Struct, frozen=True, omit_defaults=True):
     files: dict[str, Digest]
     executable: tuple[str, ...]
     command: Words
     protected: tuple[str, ...]
+    report: str | bool | None = None
+    """This is a glob of JUnit files, or whether a runner reports. None takes a report if one comes."""
+    fail_to_pass: tuple[str, ...] = ()
+    """If any tests are listed, these must pass, and those of `pass_to_pass` must pass or be skipped."""
+    pass_to_pass: tuple[str, ...] = ()
 
 
 class Judging(Struct, frozen=True):

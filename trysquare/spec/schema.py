@@ -25,6 +25,8 @@ class HiddenTable(Table, frozen=True):
     files: dict[str, str]
     command: str | None = None
     protected: tuple[str, ...] | None = None
+    report: str | bool | None = None
+    listed: str | None = None
 
 
 class TaskTable(Table, frozen=True):
@@ -109,6 +111,7 @@ class VerdictTable(Table, frozen=True):
     better: Literal["higher", "lower"] | None = None
     also: tuple[str, ...] = ()
     margin: Annotated[float, Meta(gt=0, le=1e15)] | None = None
+    claim: Literal["these_tasks", "similar_tasks"] = "similar_tasks"
 
 
 class ScenarioFile(Table, frozen=True, kw_only=True):

@@ -15,6 +15,7 @@ from typing import IO
 from trysquare.archive.records import Change
 from trysquare.workspace.files import LINK, File, delete, must_exist, remove, scan
 from trysquare.workspace.git import git, neutral_repository
+from trysquare.workspace.ignored import NOTE, left_out
 from trysquare.workspace.tree import Tree
 
 Files = Mapping[str, File | None]
@@ -36,7 +37,7 @@ def capture(tree: Tree, placed: Files, patch: Path, base_patch: Path, work_dir: 
             old = placed[name] if name in placed else tree.original(name)
             if old or new:
                 before[name], after[name] = old, new
-    ignored = tree.template.ignored(before.keys() - placed.keys(), work_dir)
+    ignored = left_out(tree, before.keys() - placed.keys(), work_dir, patch.with_name(NOTE))
     for name, old in list(before.items()):
         if name in ignored or (old and old.same_as(after[name])):
             del before[name], after[name]
