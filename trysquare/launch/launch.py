@@ -16,6 +16,7 @@ from trysquare.execution.scoring import Scorer
 from trysquare.launch.budget import Budget
 from trysquare.launch.events import Events
 from trysquare.launch.journal import Journal
+from trysquare.launch.known_tests import KnownTests
 from trysquare.launch.scheduler import Scheduler
 from trysquare.plan.measures import collect
 from trysquare.plan.plan import LaunchOptions, Plan
@@ -46,7 +47,7 @@ class Launch:
         self.scheduler = Scheduler(experiment.load.concurrency, events)
         self.journal = Journal(archive, executor, experiment.verdict)
         self.scorer = Scorer(executor)
-        self.scores = Scores(experiment)
+        self.known_tests = KnownTests(experiment, self.scorer, archive.folder / "tests", executor.scratch)
         self.commits: dict[str, str] = {}
         """The commit of each task whose source has been fetched."""
         self.locked = False
@@ -83,6 +84,14 @@ class Launch:
     def plan(self) -> Plan:
         """What is to be done. A caller that means to act on it locks the archive first."""
         return Plan(self.experiment, self.archive, self.options)
+
+    @cached_property
+    def scores(self) -> Scores:
+        """Old scores stand until new runs join them, since one table must not hold two kinds of scoring."""
+        joined = self.plan.unmeasured or any(
+            e.result and e.result.format > 1 for e in self.plan.kept.values()
+        )
+        return Scores(self.experiment, old_rules_stand=not joined)
 
     @cached_property
     def cell_folders(self) -> dict[str, str]:

@@ -26,6 +26,8 @@ class HiddenTable(Table, frozen=True):
     files: dict[str, str]
     command: str | None = None
     protected: tuple[str, ...] | None = None
+    report: str | bool | None = None
+    listed: str | None = None
 
 
 class TaskTable(Table, frozen=True):
