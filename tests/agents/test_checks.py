@@ -125,12 +125,6 @@ def test_claude_refuses_to_launch_on_a_prompt_that_mentions_a_folder_of_the_tree
         prepare(lab, "claude", prompt="Look at @src first")
 
 
-def test_rules_that_the_repository_overrides_are_refused(lab):
-    support.write(lab.repo, {"AGENTS.override.md": "Mine"})
-    with pytest.raises(Refusal, match="override"):
-        prepare(lab, "codex", context="Be careful")
-
-
 def test_a_commands_placeholders_are_filled_once_and_other_braces_stay(lab):
     invocation = prepare(
         lab, "command", command="run -m={model} '{a} {}' {system}", model="{thinking}", system="Be brief"

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import Struct
 
+from trysquare.agents.layouts import Layout
+from trysquare.agents.tool_names import Tools
 from trysquare.archive.records import Cause, Ending, Transcript, Usage
 from trysquare.processes.runner import Outcome
 from trysquare.sandbox.base import Place
@@ -81,8 +83,10 @@ class Reading(Struct):
 class Agent(Protocol):
     program: str | None
     """The program has this name on PATH, and answers `--version`."""
-    rules_files: tuple[str, ...]
-    """The agent looks for these rules files in the tree, and prefers the first."""
+    layout: Layout
+    """The agent loads these files of a tree."""
+    tools: Tools
+    """The agent's transcripts have these names for what every agent does."""
 
     def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
         """Refuse whatever this agent would ignore or alter. Writes nothing and launches nothing."""

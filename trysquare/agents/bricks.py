@@ -13,6 +13,9 @@ from trysquare.sandbox.programs import locate
 from trysquare.spec.bricks import SERVER_FILE, SKILL_FILE, Server, front_matter
 from trysquare.spec.model import Brick, Contents, Inputs
 
+DOWNLOADERS = {"npx", "bunx", "uvx", "pipx", "docker", "podman"}
+"""An MCP server that one of these starts needs the network, which a rehearsal lacks."""
+
 
 class Definition(Struct, frozen=True):
     """Holds the definition of a skill or a subagent."""
@@ -34,6 +37,16 @@ def of_kind(inputs: Inputs, kind: str) -> list[Brick]:
     return [brick for brick in inputs.bricks if brick.kind == kind]
 
 
+def subagent_name(file: str) -> str:
+    return PurePosixPath(file).name.removesuffix(".md")
+
+
+def names(inputs: Inputs, kind: str) -> set[str]:
+    """Return the names of the skills or of the subagents in the cell's bricks, without reading them."""
+    files = (file for brick in of_kind(inputs, kind) for file in brick.files)
+    return {subagent_name(file) if kind == "agents" else file.partition("/")[0] for file in files}
+
+
 def skills(inputs: Inputs, contents: Contents) -> Iterator[Definition]:
     for brick in of_kind(inputs, "skills"):
         for file, content in brick.files.items():
@@ -45,10 +58,10 @@ def skills(inputs: Inputs, contents: Contents) -> Iterator[Definition]:
 def subagents(inputs: Inputs, contents: Contents) -> Iterator[Definition]:
     for brick in of_kind(inputs, "agents"):
         for file, content in brick.files.items():
-            header, body = front_matter(contents.text(content))
+            header, body = front_matter(contents.text(content), subagent=True)
             model = brick.model or str(header["model"])
             header["model"] = inputs.model if model == "inherit" else model
-            yield Definition(file.removesuffix(".md"), header, body)
+            yield Definition(subagent_name(file), header, body)
 
 
 def servers(inputs: Inputs, contents: Contents) -> Iterator[Server]:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Collection
 
 from trysquare.agents import bricks
-from trysquare.agents.base import Request
 from trysquare.errors import Refusal, suggestion
 from trysquare.spec.model import Contents, Inputs
 
@@ -44,14 +43,4 @@ def check_slash_command(inputs: Inputs, contents: Contents, allowed: Collection[
         raise Refusal(
             f'cli = "{inputs.cli}" would take /{command[1]} for a command of its own, and the prompt might '
             "never reach the model. Begin the prompt with another word."
-        )
-
-
-def check_rules_not_overridden(request: Request) -> None:
-    inputs = request.inputs
-    sets_rules = inputs.context or inputs.context_append or inputs.no_context
-    if sets_rules and (request.place.tree / "AGENTS.override.md").exists():
-        raise Refusal(
-            f'cli = "{inputs.cli}" reads the repository\'s AGENTS.override.md instead of the rules that '
-            "the cell sets. Remove that file in `setup`."
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from trysquare.agents import bricks, judge_answer, logins
+from trysquare.agents import bricks, judge_answer, layouts, logins, tool_names
 from trysquare.agents.base import Invocation, Output, Reading, Request
 from trysquare.agents.cell_checks import DEFAULT_LEVEL, check_cell, check_slash_command
 from trysquare.agents.home import OURS, SCRIPTED_KEY, AgentHome
@@ -37,7 +37,8 @@ _MENTION = re.compile(r'(?<!\S)@(?:"([^"]+)"|([^\s#]+)\b)')
 
 class Claude:
     program: str | None = "claude"
-    rules_files: tuple[str, ...] = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
+    layout = layouts.CLAUDE
+    tools = tool_names.CLAUDE
 
     def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
         check_cell(inputs, contents, _LEVELS)
@@ -60,6 +61,7 @@ class Claude:
         level = {} if inputs.thinking == DEFAULT_LEVEL else {"effort": inputs.thinking}
         home.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
         home.env["CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS"] = "1"
+        home.env["CLAUDE_CODE_FORK_SUBAGENT"] = "0"
         above = {re.sub(r"[][*?(){}!]", r"\\\g<0>", str(path)) for path in home.tree.parents}
         settings = _connect(home) | {
             "autoMemoryEnabled": False,
@@ -250,7 +252,8 @@ class _ClaudeReader(OutputReader):
             self.wakes_up |= name == "ScheduleWakeup"
             path = arguments.get("file_path") or arguments.get("notebook_path")
             writes = [path] if path and name in ("Write", "Edit", "NotebookEdit") else []
-            self.calls[block["id"]] = self.call(name, arguments, writes)
+            call = self.calls[block["id"]] = self.call(name, arguments, writes)
+            call.by_subagent = not main
         elif block["type"] == "text" and main:
             self.say(block["text"])
         elif block.get("thinking") and main:

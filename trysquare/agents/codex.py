@@ -9,9 +9,9 @@ from pathlib import Path
 
 import tomli_w
 
-from trysquare.agents import bricks, judge_answer, logins
+from trysquare.agents import bricks, judge_answer, layouts, logins, tool_names
 from trysquare.agents.base import Invocation, Output, Reading, Request
-from trysquare.agents.cell_checks import DEFAULT_LEVEL, check_cell, check_rules_not_overridden
+from trysquare.agents.cell_checks import DEFAULT_LEVEL, check_cell
 from trysquare.agents.home import OURS, SCRIPTED_KEY, AgentHome
 from trysquare.agents.output_reader import Json, OutputReader, count, epoch, text_of
 from trysquare.agents.provider_errors import record_failure
@@ -34,7 +34,8 @@ _LOG_FILTER = (
 
 class Codex:
     program: str | None = "codex"
-    rules_files: tuple[str, ...] = ("AGENTS.md",)
+    layout = layouts.CODEX
+    tools = tool_names.CODEX
 
     def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
         check_cell(inputs, contents, _LEVELS)
@@ -51,7 +52,6 @@ class Codex:
                 )
 
     def prepare(self, request: Request) -> Invocation:
-        check_rules_not_overridden(request)
         inputs, home = request.inputs, AgentHome(request)
         level = {} if inputs.thinking == DEFAULT_LEVEL else {"model_reasoning_effort": inputs.thinking}
         provider, config = _connect(home)
@@ -90,6 +90,8 @@ class Codex:
             config["projects"] = {str(home.tree): {"trust_level": "trusted"}}
             # Isolation is the harness's, and the same for every agent.
             argv += ["--sandbox=danger-full-access"]
+            # Nobody is there to approve the repository's hooks, which the other agents run unasked.
+            argv += ["--dangerously-bypass-hook-trust"]
         home.write(f"{_HOME}/config.toml", tomli_w.dumps(config))
         return home.invocation([*argv, "-"])
 
@@ -146,6 +148,8 @@ class _CodexReader(OutputReader):
         super().__init__(output)
         self.seen: set[str] = set()
         self.thread = ""
+        self.spawns: dict[str, Event] = {}
+        """This holds the call that started each subagent, by the subagent's thread."""
         self.streamed = Usage()
         self.answered_at = 0.0
         self.failure = self.failure_code = self.resets = ""
@@ -216,6 +220,7 @@ class _CodexReader(OutputReader):
             if done:
                 result = item.get("aggregated_output") or text_of((item.get("result") or {}).get("content"))
                 self.settle(call, result, failed=item.get("status") in ("failed", "declined"))
+                self.spawns = dict.fromkeys(item.get("receiver_thread_ids", ()), call) | self.spawns
             else:
                 self.calls[item["id"]] = call
 
@@ -234,6 +239,9 @@ class _CodexReader(OutputReader):
             self.seen.add(key)
             self.spend(_usage(entry["payload"]["usage"], turns=1))
             self.answered_at = max(self.answered_at, epoch(entry.get("timestamp")) or 0)
+        elif entry["type"] == "session_meta" and (role := entry["payload"].get("agent_role")):
+            # The stream does not say which subagent a call started.
+            self.spawns[entry["payload"]["id"]].arguments["agent_type"] = role
 
     def take_entry(self, file_name: str, entry: Json) -> None:
         payload = entry["payload"]

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from trysquare.agents import layouts, tool_names
 from trysquare.agents.base import LONGEST_LINE, Invocation, Output, Reading, Request, json_lines, json_object
 from trysquare.agents.provider_errors import record_failure
 from trysquare.archive.records import Event, Transcript, Usage
@@ -40,7 +41,8 @@ class _Report(Struct):
 
 class CommandAgent:
     program: str | None = None
-    rules_files: tuple[str, ...] = ("AGENTS.md",)
+    layout = layouts.COMMAND
+    tools = tool_names.COMMAND
 
     def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
         if inputs.command is None:

@@ -4,9 +4,10 @@ import json
 import math
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
-from trysquare.agents import bricks, judge_answer, logins
+from trysquare.agents import bricks, judge_answer, layouts, logins, tool_names
 from trysquare.agents.base import Invocation, Output, Reading, Request
 from trysquare.agents.cell_checks import DEFAULT_LEVEL, check_cell
 from trysquare.agents.home import NOTES, OURS, SCRIPTED_KEY, AgentHome
@@ -23,6 +24,7 @@ _WHOLE = ("stop", "tool-calls", "length", "content-filter")
 _CUT = "the provider's stream ended before its answer did"
 _UNKNOWN_STOP = "the model stopped for a reason that opencode does not know, so it kept asking again"
 _PLUGIN_KIT = "@opencode-ai/plugin"
+_INSTALLED = ("package.json", "package-lock.json", "node_modules")
 _ENTRY_POINTS = ("index.ts", "index.js", "package.json")
 _SCRIPTED_PACKAGES = ("@ai-sdk/openai-compatible", "@ai-sdk/openai", "@ai-sdk/anthropic")
 _SCRIPTED_PROVIDERS = ("anthropic", "openai", "openrouter")
@@ -31,7 +33,8 @@ _SCRIPTED_PROVIDERS = ("anthropic", "openai", "openrouter")
 
 class Opencode:
     program: str | None = "opencode"
-    rules_files: tuple[str, ...] = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
+    layout = layouts.OPENCODE
+    tools = tool_names.OPENCODE
 
     def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
         check_cell(inputs, contents, _LEVELS)
@@ -99,11 +102,19 @@ def _place_plugins(home: AgentHome) -> list[str]:
     """Place the plugins where local ones can import the kit that opencode installs in its config folder."""
     request = home.request
     sources = [file for brick in bricks.of_kind(request.inputs, "extension") for file in brick.files.values()]
-    if not any(_PLUGIN_KIT.encode() in request.contents[source] for source in sources):
-        # No plugin needs it: a lock file that lists it saves an npm install in every run.
-        home.write(f"{_CONFIG}/package-lock.json", {"packages": {"": {"dependencies": {_PLUGIN_KIT: "*"}}}})
-        (request.place.home / _CONFIG / "node_modules").mkdir()
+    _skip_install(request.place.home / _CONFIG, (request.contents[source] for source in sources))
+    own = request.place.tree / ".opencode"
+    if own.is_dir() and not own.is_symlink() and not any(os.path.lexists(own / name) for name in _INSTALLED):
+        _skip_install(own, (path.read_bytes() for path in own.rglob("*.[jt]s") if path.is_file()))
     return [inside for _, inside in bricks.place_extensions(home, f"{_CONFIG}/extensions")]
+
+
+def _skip_install(folder: Path, scripts: Iterable[bytes]) -> None:
+    """Spare every run an npm install, by a lock file that lists the kit, unless a script needs that kit."""
+    if not any(_PLUGIN_KIT.encode() in script for script in scripts):
+        (folder / "node_modules").mkdir(parents=True)
+        lock = {"packages": {"": {"dependencies": {_PLUGIN_KIT: "*"}}}}
+        (folder / "package-lock.json").write_text(json.dumps(lock))
 
 
 def _login() -> logins.Login:

@@ -5,19 +5,22 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from trysquare.agents import bricks, judge_answer, logins
+from trysquare.agents import bricks, judge_answer, layouts, logins, tool_names
 from trysquare.agents.base import Invocation, Output, Reading, Request
-from trysquare.agents.cell_checks import check_cell, check_rules_not_overridden, check_slash_command
+from trysquare.agents.cell_checks import check_cell, check_slash_command
 from trysquare.agents.home import NOTES, OURS, SCRIPTED_KEY, AgentHome
 from trysquare.agents.output_reader import Json, OutputReader, count, price, text_of
 from trysquare.archive.records import RESULTS, Event, Usage, total
 from trysquare.errors import Refusal
 from trysquare.spec.model import Contents, Inputs
+from trysquare.workspace.cell_files import brought_files
 
 _HOME = ".pi/agent"
 _SESSIONS = f"{_HOME}/sessions/main"
 _VARIABLE = r"\$\{?(\w+)\}?"
 _LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
+_OWN_TOOLS = ("read", "bash", "powershell", "edit", "write", "grep", "find", "ls")
+_TOOLS = {name: name for name in _OWN_TOOLS} | {"glob": "find", "multiedit": "edit"}
 _SCRIPTS = (".ts", ".js", ".mjs", ".cjs", ".mts")
 _SCRIPTED_APIS = ("openai-completions", "openai-responses", "anthropic-messages")
 _SCRIPTED_PROVIDERS = ("anthropic", "openai", "openrouter", "deepseek", "groq", "xai", "zai", "cerebras")
@@ -26,13 +29,16 @@ _SCRIPTED_PROVIDERS = ("anthropic", "openai", "openrouter", "deepseek", "groq", 
 
 class Pi:
     program: str | None = "pi"
-    rules_files: tuple[str, ...] = ("AGENTS.md", "CLAUDE.md")
+    layout = layouts.PI
+    tools = tool_names.PI
 
     def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
         check_cell(inputs, contents, _LEVELS)
         # `/skill:name` inlines that skill, and is plain text in a cell without it.
         if not contents.text(inputs.prompt).startswith("/skill:"):
             check_slash_command(inputs, contents)
+        for agent in bricks.subagents(inputs, contents):
+            _subagent_tools(agent, inputs)
         for brick in bricks.of_kind(inputs, "extension"):
             if brick.files and not any(name.endswith(_SCRIPTS) for name in brick.files):
                 raise Refusal(
@@ -40,7 +46,6 @@ class Pi:
                 )
 
     def prepare(self, request: Request) -> Invocation:
-        check_rules_not_overridden(request)
         inputs, home = request.inputs, AgentHome(request)
         _connect(home)
         # A subagent's pi gets no flag for these.
@@ -56,7 +61,8 @@ class Pi:
             "tree": str(home.tree),
             "model": inputs.model,
             "thinking": inputs.thinking,
-            "servers": list(servers),
+            "servers": [*servers, *_rehearsed_servers(request)],
+            "rehearsed": bool(request.endpoint),
         }
         home.write_hook(f"{_HOME}/extensions/trysquare.js", "pi_hook.js", hook | _place_subagents(home))
         home.env["PI_OFFLINE"] = "1"
@@ -71,6 +77,16 @@ class Pi:
 
     def read(self, output: Output) -> Reading:
         return _PiReader(output).read()
+
+
+def _rehearsed_servers(request: Request) -> list[str]:
+    """Return the servers that a rehearsed cell brings in its tree. pi lists them even if they fail."""
+    [name] = layouts.PI.servers.files
+    if not (request.endpoint and name in brought_files(request.inputs)):
+        return []
+    declared = logins.settings(request.place.tree / name).get("mcpServers", {})
+    local = {name: server for name, server in declared.items() if server.get("enabled") is not False}
+    return [name for name in local if local[name].get("command") not in (None, *bricks.DOWNLOADERS)]
 
 
 def _user_folder() -> Path:
@@ -119,13 +135,30 @@ def _scripted(name: str, declared: Json, inputs: Inputs, endpoint: str) -> Json:
     return provider | ({"api": api, "models": models} if models else {})
 
 
+def _subagent_tools(agent: bricks.Definition, inputs: Inputs) -> Json:
+    """Return a subagent's `tools` under pi's names. pi drops a name that it does not know, in silence."""
+    if not (listed := agent.header.get("tools")):
+        return {}
+    refusal = f'cli = "pi" cannot give the subagent {agent.name}'
+    if not isinstance(listed, str | list):
+        raise Refusal(f"{refusal} its `tools`. Write them as a list, such as: tools: read, grep")
+    names = [str(name).strip() for name in (listed.split(",") if isinstance(listed, str) else listed)]
+    tools = [_TOOLS.get(name.lower(), name) for name in names if name]
+    unknown = [name for name in tools if name not in _TOOLS.values() and not name.startswith("mcp__")]
+    if unknown and not bricks.of_kind(inputs, "extension"):
+        raise Refusal(f"{refusal} the tool {unknown[0]!r}. Keep its `tools` to {', '.join(_OWN_TOOLS)}.")
+    return {"tools": ", ".join(dict.fromkeys(tools))}
+
+
 def _place_subagents(home: AgentHome) -> Json:
     """Write the subagents, and return the hook's settings for them. It loads pi's example tool if need be."""
     agents = list(bricks.subagents(home.request.inputs, home.request.contents))
     if not agents:
         return {}
     for agent in agents:
-        home.write(f"{_HOME}/agents/{agent.name}.md", agent.markdown())
+        home.write(
+            f"{_HOME}/agents/{agent.name}.md", agent.markdown(**_subagent_tools(agent, home.request.inputs))
+        )
     settings = {"subagents": "\n".join(f"- {agent.name}: {agent.header['description']}" for agent in agents)}
     for folder in Path(shutil.which("pi") or "pi").resolve().parents[:3]:
         if (example := folder / "examples/extensions/subagent").is_dir():

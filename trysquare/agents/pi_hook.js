@@ -1,6 +1,7 @@
 // Loaded by pi, and by each pi that it starts for a subagent. SETTINGS is defined above this line.
 import { appendFileSync } from "node:fs";
 import { sep } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 
 const note = (entry) => appendFileSync(SETTINGS.notes, `${JSON.stringify(entry)}\n`);
 const isMain = (ctx) => ctx.sessionManager.getSessionDir() === SETTINGS.sessions;
@@ -21,16 +22,20 @@ function isModelAsked(ctx) {
   return !/\d/.test(asked) && new Set(families).size === 1;
 }
 
-function checkBeforeSpending(pi, ctx) {
+async function checkBeforeSpending(pi, ctx) {
   const { id } = ctx.model;
   if (!isModelAsked(ctx)) stop("mismatch", `pi took the model ${SETTINGS.model} for ${id}. Give its full id`);
   const level = pi.getThinkingLevel();
   if (level !== SETTINGS.thinking) {
     stop("mismatch", `${id} has no thinking level ${SETTINGS.thinking}: pi would run it at ${level}`);
   }
+  const deadline = Date.now() + 10_000;
   for (const server of SETTINGS.servers) {
     const prefix = `mcp__${server.replaceAll("-", "_")}__`;
-    if (!pi.getAllTools().some((tool) => tool.name.startsWith(prefix))) {
+    const offered = () => pi.getAllTools().some((tool) => tool.name.startsWith(prefix));
+    // pi does not wait for a server of the repository's, which connects in the background.
+    while (SETTINGS.rehearsed && !offered() && Date.now() < deadline) await sleep(50);
+    if (!offered()) {
       stop("setup_failed", `the MCP server ${server} offered no tool. Check that it starts in the sandbox`);
     }
   }
@@ -55,8 +60,8 @@ export default function (pi) {
     if (listSubagents) options.sections.subagents = SETTINGS.subagents;
   });
 
-  pi.on("before_provider_request", (_, ctx) => {
-    if (isMain(ctx) && !checked) checkBeforeSpending(pi, ctx);
+  pi.on("before_provider_request", async (_, ctx) => {
+    if (isMain(ctx) && !checked) await checkBeforeSpending(pi, ctx);
     checked = true;
   });
 

@@ -4,16 +4,18 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from trysquare.agents.files import first_edition
 from trysquare.archive.folder import Archive
 from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal, suggestion
+from trysquare.plan.cell_differences import CellDifferences, differing_keys
 from trysquare.plan.early_stopping import EarlyStopping
+from trysquare.plan.etalons import etalons
 from trysquare.plan.preconditions import Pin, check_files, local_commits
 from trysquare.plan.scores import Scores
 from trysquare.spec.model import Experiment, Inputs, Run, Validator
-
-_KEY_NAMES = {"no_context": "context", "bricks": "harness"}
 
 
 class LaunchOptions(Struct, frozen=True):
@@ -67,7 +69,11 @@ class Plan:
 
     @cached_property
     def changed(self) -> dict[str, list[str]]:
-        return changed_inputs(self.experiment, self.kept.values())
+        return changed_inputs(self.experiment, self.kept.values(), unfinished=bool(self.wanted))
+
+    @cached_property
+    def differences(self) -> CellDifferences:
+        return CellDifferences(self.experiment, self.commits)
 
     @cached_property
     def recorded(self) -> dict[Pin, str]:
@@ -89,11 +95,13 @@ class Plan:
         wanted = {run.id: run for run in self.wanted if not self._overwrites(run)}
         commits, found = self.present | self.recorded, {}
         for smaller in self.archive.smaller_matrices() if wanted and not self.experiment.looks else ():
-            for run_id, entry in smaller.runs.items():
-                if (
-                    entry.result
-                    and run_id in wanted
-                    and not _differing(self.experiment.inputs(wanted[run_id]), entry)
+            paid = {
+                run_id: entry for run_id, entry in smaller.runs.items() if entry.result and run_id in wanted
+            }
+            outdated = _outdated(self.experiment, paid.values())
+            for run_id, entry in paid.items():
+                if (entry.run.cell, entry.run.task) not in outdated and not _differing(
+                    self.experiment.inputs(wanted[run_id]), entry
                 ):
                     pin, commit = _pin(entry)
                     if commits.setdefault(pin, commit) == commit:
@@ -139,6 +147,8 @@ class Plan:
             )
         self.commits  # noqa: B018 - resolving them is the check
         self.judgements  # noqa: B018 - an edited judge is refused there
+        if self.pending and not self.changed:
+            self.differences.check({run.cell for run in self.pending})
 
     def check_image(self, name: str, present: str) -> None:
         """Refuse to put runs of two images in one table. `present` is the digest that `name` has now."""
@@ -159,7 +169,8 @@ class Plan:
             raise Refusal("\n".join([*lines, way_out]))
 
     def _is_changed(self, entry: RunFolder) -> bool:
-        return self.experiment.cells[entry.run.cell].inputs.get(entry.run.task) != entry.configuration.inputs
+        inputs = self.experiment.cells[entry.run.cell].inputs.get(entry.run.task)
+        return not inputs or bool(_differing(inputs, entry) or _outdated(self.experiment, [entry]))
 
     def _selects(self, run: Run) -> bool:
         only, tasks = self.options.only, self.options.only_tasks
@@ -193,19 +204,42 @@ class Plan:
                 )
 
 
-def changed_inputs(experiment: Experiment, paid: Iterable[RunFolder]) -> dict[str, list[str]]:
-    """Return the inputs that the scenario now gives otherwise than these runs had them, by cell."""
+def changed_inputs(
+    experiment: Experiment, paid: Iterable[RunFolder], *, unfinished: bool = False
+) -> dict[str, list[str]]:
+    """Return the inputs that the scenario now gives otherwise than these runs had them, by cell.
+
+    While the matrix is `unfinished`, a cell has also changed if an earlier release set it up otherwise.
+    """
+    entries = [e for e in paid if e.run.cell in experiment.cells and e.run.task in experiment.tasks]
     changed: dict[str, set[str]] = {cell: set() for cell in experiment.cells}
-    for entry in paid:
-        if entry.run.cell in changed and entry.run.task in experiment.tasks:
-            changed[entry.run.cell] |= _differing(experiment.inputs(entry.run), entry)
+    for entry in entries:
+        changed[entry.run.cell] |= _differing(experiment.inputs(entry.run), entry)
+    for cell, _ in _outdated(experiment, entries) if unfinished else ():
+        changed[cell] = changed[cell] or {"what this release of trysquare gives the agent"}
     return {cell: sorted(keys) for cell, keys in changed.items() if keys}
 
 
 def _differing(inputs: Inputs, entry: RunFolder) -> set[str]:
     archived = entry.configuration.inputs
-    keys = () if inputs == archived else Inputs.__struct_fields__
-    return {_KEY_NAMES.get(key, key) for key in keys if getattr(inputs, key) != getattr(archived, key)}
+    if inputs.agent_files and inputs.agent_files.problem and archived.agent_files:
+        # A branch that is gone has not changed.
+        inputs = replace(inputs, agent_files=archived.agent_files)
+    return differing_keys(first_edition.as_recorded(inputs) if archived.edition == 1 else inputs, archived)
+
+
+def _outdated(experiment: Experiment, paid: Iterable[RunFolder]) -> set[tuple[str, str]]:
+    """Return the cells and tasks of the runs whose agents would get something else from this release."""
+    old = [entry for entry in paid if entry.configuration.inputs.edition == 1]
+    found = etalons(experiment, dict(map(_pin, old))) if old else {}
+    listings = {task: found[task].listing() for task in found.keys() & {entry.run.task for entry in old}}
+    return {
+        (cell, task)
+        for cell, task in {(entry.run.cell, entry.run.task) for entry in old}
+        if not first_edition.gave_the_same(
+            experiment.cells[cell].inputs[task], experiment.contents, listings.get(task)
+        )
+    }
 
 
 def _pin(entry: RunFolder) -> tuple[Pin, str]:

@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from trysquare.agents import agent
+from trysquare.agents.files.agent_tree import role_of
 from trysquare.errors import Refusal
 from trysquare.spec.config import address, is_url
 from trysquare.spec.model import Experiment, Inputs, Task
+from trysquare.validators.behaviour import check_agent
 from trysquare.validators.judge import judge_inputs
 from trysquare.workspace.cell_files import given_files
 from trysquare.workspace.repository import Repository, no_such_etalon
@@ -39,7 +41,9 @@ def check_files(experiment: Experiment) -> None:
         try:
             adapter = agent(inputs.cli)
             adapter.check(inputs, experiment.contents, judge=judge)
-            _check_given(inputs, adapter.rules_files)
+            _check_given(inputs, adapter.layout.preferred_rules)
+            for validator in () if judge else experiment.validators:
+                check_agent(validator, inputs.cli)
         except Refusal as refusal:
             raise Refusal(f"{experiment.file.name}: {who}: {refusal}") from None
 
@@ -57,6 +61,7 @@ def local_commits(
     experiment: Experiment, tasks: Collection[Task], recorded: dict[Pin, str]
 ) -> dict[Pin, str]:
     """Return the commit that each etalon points to now, in the repositories that are on this machine."""
+    _check_sources(experiment, tasks)
     by_repo: dict[str, list[Task]] = defaultdict(list)
     for task in tasks:
         by_repo[task.repo].append(task)
@@ -77,13 +82,34 @@ def local_commits(
     return commits
 
 
+def _check_sources(experiment: Experiment, tasks: Collection[Task]) -> None:
+    """Refuse `agent_files` that could not be read, and a local extension that is not pinned to a tag."""
+    pins: dict[Pin, None] = {}
+    for cell in experiment.cells.values():
+        for inputs in (cell.inputs[task.id] for task in tasks):
+            if inputs.agent_files and (problem := inputs.agent_files.problem):
+                raise Refusal(f"{experiment.file.name}: the cell {cell.name!r}: agent_files: {problem}")
+            pins |= {(brick.repo, brick.tag): None for brick in inputs.bricks if brick.repo and brick.tag}
+    for name, tag in pins:
+        if not is_url(where := address(experiment.machine, name, "harness")):
+            repository = Repository(Path(where), name)
+            if not repository.commits([tag]):
+                raise Refusal(
+                    f"{experiment.file.name}: the extension {name}@{tag} is not pinned: its repository has "
+                    "no such tag or commit. Give a tag or a commit's full id, since a branch moves."
+                )
+
+
 def check_repository(experiment: Experiment, repository: Repository, commits: dict[str, str]) -> None:
     """Refuse a repository that cannot serve these tasks. `commits` are by task id."""
     repository.check_supported(set(commits.values()))
     for task, commit in commits.items():
-        repository.check_free(
-            commit, {name for cell in experiment.cells.values() for name in given_files(cell.inputs[task])}
-        )
+        every = (cell.inputs[task] for cell in experiment.cells.values())
+        # A given file may take the place of one that its agent loads, and of no other.
+        given = {
+            name for own in every for name in given_files(own) if not role_of(agent(own.cli).layout, name)
+        }
+        repository.check_free(commit, given)
 
 
 def oversights(experiment: Experiment) -> Iterator[str]:

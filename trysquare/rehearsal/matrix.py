@@ -14,10 +14,12 @@ from trysquare.execution.host import Host
 from trysquare.execution.local import LocalExecutor
 from trysquare.execution.requirements import Requirements, image_of
 from trysquare.launch.events import Events
+from trysquare.plan.cell_differences import CellDifferences
 from trysquare.plan.preconditions import check_files, local_commits
 from trysquare.rehearsal import offline
 from trysquare.rehearsal.differences import differences, summary
-from trysquare.rehearsal.one_cell import InOwnNetwork, RehearsedCell, rehearse, script
+from trysquare.rehearsal.one_cell import InOwnNetwork, RehearsedCell, rehearse
+from trysquare.rehearsal.script import Reply
 from trysquare.rehearsal.server import ScriptedModel
 from trysquare.rehearsal.treatment_check import faults
 from trysquare.spec.model import Experiment
@@ -32,7 +34,7 @@ def rehearse_all(experiment: Experiment, events: Events, *, full: bool = False) 
     with ExitStack() as stack:
         executor = stack.enter_context(closing(LocalExecutor(host)))
         _check(experiment, executor)
-        model = stack.enter_context(ScriptedModel(script))
+        model = stack.enter_context(ScriptedModel(lambda _: Reply()))
         # A container's network is its engine's to make.
         if not host.sandbox.takes_image and offline.available():
             host.sandbox = InOwnNetwork(host.sandbox, stack.enter_context(offline.own_network(model)))
@@ -52,7 +54,9 @@ def _rehearse_cells(
     cells = {name: experiment.cells[name].inputs[task] for name in names}
     say(f"{experiment.title}\nRehearsal against a scripted model{task and f', on the task {task}'}.")
     # Without a sandbox, the paths of a launch's own folders show in its requests.
-    tidy = partial(re.compile(re.escape(str(executor.scratch)) + r"/\w+/[\w.-]+").sub, "...")
+    own_folder = re.escape(str(executor.scratch)) + r"/\w+/[\w.-]+"
+    # So does the id of the last commit, which holds the cell's files.
+    tidy = partial(re.compile(rf"{own_folder}|(?<=Recent commits:\n)[0-9a-f]+").sub, "...")
     reference: RehearsedCell | None = None
     failed, rehearsed = [], 0
     for name, inputs in cells.items():
@@ -84,10 +88,13 @@ def _check(experiment: Experiment, executor: Executor) -> None:
             "A `command` agent cannot be rehearsed, since it picks its own endpoint, and every cell is one. "
             "Try the scenario with: trysquare run --repetitions 1"
         )
-    needed = dict.fromkeys(filter(None, programs), "A rehearsal")
+    for_tools = (
+        name for cell in experiment.cells.values() for name in agent(cell.inputs[task.id].cli).tools.programs
+    )
+    needed = dict.fromkeys([*filter(None, programs), *for_tools], "A rehearsal")
     if missing := executor.missing(Requirements(image_of(experiment), needed)):
         raise Refusal("\n".join(missing))
-    local_commits(experiment, [task], {})
+    CellDifferences(experiment, local_commits(experiment, [task], {})).check(experiment.cells)
 
 
 def _shown(

@@ -1,17 +1,16 @@
 """Checks that a cell's treatment is in what the model received."""
 
-import html
 import re
 from collections.abc import Iterator
 
 from trysquare.agents import bricks
+from trysquare.agents.files.startup import local_servers, obstacles
 from trysquare.agents.model_names import same_model
+from trysquare.rehearsal.files_check import ASIDES, file_faults, flat
 from trysquare.rehearsal.one_cell import RehearsedCell
 from trysquare.rehearsal.script import Received
 from trysquare.spec.model import Contents
 
-# Agents may drop a rules file's header and comments, which are not meant for the model.
-_ASIDES = re.compile(r"\A---\n.*?\n---\n|<!--.*?-->", re.DOTALL)
 _DESCRIPTION_START = 40
 
 
@@ -20,15 +19,20 @@ def faults(cell: RehearsedCell, reference: RehearsedCell | None, contents: Conte
         yield cell.failure or "the model received no request"
         return
     inputs, received = cell.inputs, cell.received
-    heard = _flat(received.text)
+    heard = flat(received.text)
     for key in ("prompt", "context", "context_append", "system"):
-        text = contents.text(digest) if (digest := getattr(inputs, key)) else ""
+        text = (
+            contents.text(digest) if (digest := inputs.with_imports.get(key) or getattr(inputs, key)) else ""
+        )
         # A leading command is replaced by what it stands for.
-        text = re.sub(r"\A/[\w:-]+\s", "", f"{text}\n") if key == "prompt" else _ASIDES.sub("", text)
-        if absent := next((line for line in text.split("\n") if _flat(line) not in heard), None):
+        text = re.sub(r"\A/[\w:-]+\s", "", f"{text}\n") if key == "prompt" else ASIDES.sub("", text)
+        if absent := next((line for line in text.split("\n") if flat(line) not in heard), None):
             yield f"`{key}` does not reach the model: it lacks {absent.strip()[:80]!r}"
-    if any(_flat(rules) in heard for rules in cell.removed_rules if len(rules.split()) > 2):
-        yield "`context = false`, yet the repository's rules reach the model"
+    yield from file_faults(cell.setup, flat(cell.heard))
+    for obstacle in obstacles(cell.setup.tree, on_this_machine=not inputs.image):
+        # `setup` may make what the commit lacks.
+        if obstacle.file in cell.setup.brought and not inputs.setup:
+            yield obstacle.text
     yield from (f"{brick} is not offered to the model" for brick in _absent_bricks(cell, heard, contents))
     if not same_model(inputs.model, received.model):
         yield f"the request is for the model {received.model}, not {inputs.model}"
@@ -40,15 +44,18 @@ def _absent_bricks(cell: RehearsedCell, heard: str, contents: Contents) -> Itera
     for kind, listed in (("skill", bricks.skills), ("subagent", bricks.subagents)):
         for definition in listed(cell.inputs, contents):
             # Long descriptions are shortened, and a skill may be meant only for the prompt to name.
-            start = _flat(definition.header["description"])[:_DESCRIPTION_START]
+            start = flat(definition.header["description"])[:_DESCRIPTION_START]
             offered = definition.name in heard and start in heard
             if not (offered or definition.header.get("disable-model-invocation")):
                 yield f"the {kind} {definition.name}"
-    for server in bricks.servers(cell.inputs, contents):
-        name = re.sub("[-_]", "[-_]", server.name)
+    servers = [server.name for server in bricks.servers(cell.inputs, contents)]
+    for file, server, argv in local_servers(cell.setup.tree):
+        servers += [server] if file in cell.setup.brought and argv[0] not in bricks.DOWNLOADERS else []
+    for server in servers:
+        name = re.sub(r"[\W_]", ".", server)
         tools = " ".join(cell.received.tools if cell.received else ())
         if not (re.search(rf"mcp__{name}(__|\b)", heard) or re.search(rf"\b{name}_", tools)):
-            yield f"the MCP server {server.name}"
+            yield f"the MCP server {server}"
 
 
 def _same_level(cell: RehearsedCell, ours: Received, reference: RehearsedCell, theirs: Received) -> bool:
@@ -60,7 +67,3 @@ def _same_level(cell: RehearsedCell, ours: Received, reference: RehearsedCell, t
     comparable = (cell.inputs.cli, ours.model) == (reference.inputs.cli, theirs.model)
     differ = cell.inputs.thinking != reference.inputs.thinking
     return comparable and differ and ours.thinking == theirs.thinking and settings(ours) == settings(theirs)
-
-
-def _flat(text: str) -> str:
-    return " ".join(html.unescape(text).split())

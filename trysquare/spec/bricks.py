@@ -1,5 +1,6 @@
 """Reads and checks each `[harness.<name>]` table, which is one piece of an agent's set-up."""
 
+import json
 import re
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
@@ -24,6 +25,8 @@ _KEYS: dict[Kind, tuple[str, ...]] = {
     "files": ("files",),
 }
 _NAME = re.compile(r"[A-Za-z0-9][\w-]*", re.ASCII)
+_SUBAGENT_NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
+_PLAIN_VALUE_WITH_COLON = re.compile(r"""(?m)^([\w-]+:[ \t]+)([^\s"'[{|>].*:(?:[ \t].*)?)$""")
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$\n?(.*)", re.DOTALL | re.MULTILINE)
 
 
@@ -77,15 +80,21 @@ def load_brick(name: str, table: BrickTable, reader: Reader, machine: Machine) -
     return Brick(kind, files, executable, table.model)
 
 
-def front_matter(text: str) -> tuple[dict[str, Any], str]:
-    """Split a skill or subagent into its header and its text. Raise ValueError on a broken header."""
+def front_matter(text: str, *, subagent: bool = False) -> tuple[dict[str, Any], str]:
+    """Split a skill or subagent into its header and its text. Raise ValueError on a broken header.
+
+    A subagent's values may hold `: ` without quotes, as Claude Code allows. Its header is written anew.
+    """
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
     if not (match := _FRONT_MATTER.match(text)):
         return {}, text
+    quoted = _PLAIN_VALUE_WITH_COLON.sub(
+        lambda line: line[1] + json.dumps(line[2], ensure_ascii=False), match[1]
+    )
     try:
-        header = YAML(typ="safe", pure=True).load(match[1])
+        header = YAML(typ="safe", pure=True).load(quoted if subagent else match[1])
     except YAMLError as error:
         raise ValueError(getattr(error, "problem", None) or error) from None
     return header if isinstance(header, dict) else {}, match[2]
@@ -101,20 +110,22 @@ def _implied_kind(name: str, given: list[str]) -> Kind:
 
 def _definitions(kind: Kind, table: BrickTable, reader: Reader, key: str) -> dict[str, str]:
     """Map each skill's or subagent's path in the brick, made from its own name, to its source."""
-    sources: dict[str, str] = {}
+    sources: dict[str, tuple[str, Path]] = {}
     for value in table.paths or ():
-        for file in _definition_files(kind, reader.path(value), reader, key):
+        for file in _definition_files(kind, root := reader.path(value), reader, key):
             name = _checked_name(kind, file, table.model, reader, key)
             if kind == "agents":
-                destination, source = f"{name}.md", file
+                destination, source = str(file.relative_to(root).parent / f"{name}.md"), file
             elif file.name == SKILL_FILE:
                 destination, source = name, file.parent
             else:
                 destination, source = f"{name}/{SKILL_FILE}", file
-            if any(PurePosixPath(other).parts[0].removesuffix(".md") == name for other in sources):
+            other, other_source = sources.get(name, (destination, source))
+            if other_source != source:
                 raise reader.refuse(key, f"holds two definitions named {name!r}. Rename or remove one.")
-            sources[destination] = str(source)
-    return sources
+            # A folder and its subfolder may both be listed.
+            sources[name] = min(other, destination, key=len), source
+    return {destination: str(source) for destination, source in sources.values()}
 
 
 def _definition_files(kind: Kind, path: Path, reader: Reader, key: str) -> list[Path]:
@@ -125,7 +136,9 @@ def _definition_files(kind: Kind, path: Path, reader: Reader, key: str) -> list[
     elif kind == "skills":
         found = sorted({*path.glob(f"*/{SKILL_FILE}"), *path.rglob(SKILL_FILE)})
     else:
-        found = sorted(path.glob("*.md"))
+        # A file without a header, such as a README, is no subagent.
+        texts = (file for file in sorted(path.rglob("*.md")) if file.name != SKILL_FILE)
+        found = [file for file in texts if reader.file_text(str(file), key).lstrip().startswith("---")]
     if not found:
         wanted = SKILL_FILE if kind == "skills" else '.md file of a subagent. For skills, add kind = "skills"'
         raise reader.refuse(key, f"names {path}, which holds no {wanted}.")
@@ -136,7 +149,7 @@ def _checked_name(kind: Kind, file: Path, model: str | None, reader: Reader, key
     if kind == "agents" and file.name == SKILL_FILE:
         raise reader.refuse(key, f'names the skill {file.parent}, not a subagent. Add kind = "skills".')
     try:
-        header, _ = front_matter(read_text(file, f"{reader.file}: {key}"))
+        header, _ = front_matter(read_text(file, f"{reader.file}: {key}"), subagent=kind == "agents")
     except ValueError as error:
         raise reader.refuse(
             key, f"names {file}, whose header is not YAML: {error}. Quote its values."
@@ -154,7 +167,7 @@ def _checked_name(kind: Kind, file: Path, model: str | None, reader: Reader, key
             "Add `model` to the brick, or `model:` to the file's header.",
         )
     name = str(header.get("name") or (file.parent.name if file.name == SKILL_FILE else file.stem))
-    if not _NAME.fullmatch(name):
+    if not (_SUBAGENT_NAME if kind == "agents" else _NAME).fullmatch(name):
         raise reader.refuse(key, f"names {file}, which is called {name!r}. Use letters, digits, - and _.")
     return name
 

@@ -1,20 +1,31 @@
 """Combines what a cell changes: its own keys, its presets' and its axis values'."""
 
+import re
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 
 from trysquare.errors import suggestion
 from trysquare.spec.model import Brick
 from trysquare.spec.reader import Reader
-from trysquare.spec.schema import Delta
+from trysquare.spec.schema import AgentFilesTable, Delta
 
 Changes = dict[str, Any]
 """Changes are held by key with their files read, so two ways of writing the same thing are equal."""
 
 _ADD_UP = ("harness", "context_append", "description")
-_TEXTS = ("prompt", "prompt_template", "context", "context_append", "system")
+_TEXTS = ("prompt", "prompt_template", "system")
+RULES_KEYS = ("context", "context_append")
+
+
+class FilesSource(NamedTuple):
+    """Says where a cell's `agent_files` come from: a ref of the task's repository, or a folder."""
+
+    ref: str | None
+    path: Path | None
+    also: tuple[str, ...]
 
 
 class Deltas:
@@ -64,9 +75,11 @@ class Deltas:
             raise reader.refuse(
                 f"{where} context", "cannot be true. Give text or a file, or false for no rules."
             )
-        for key in _TEXTS:
+        for key in (*_TEXTS, *RULES_KEYS):
             if own.get(key, False) is not False:
-                own[key] = reader.text(own[key], f"{where} {key}")
+                own[key] = (reader.text if key in _TEXTS else reader.rules)(own[key], f"{where} {key}")
+        if delta.agent_files:
+            own["agent_files"] = self._source(delta.agent_files, f"{where} agent_files")
         for key, read in (("command", reader.agent_program), ("setup", reader.program)):
             if key in own:
                 own[key] = read(own[key], f"{where} {key}")
@@ -80,6 +93,18 @@ class Deltas:
         if "{prompt}" not in own.get("prompt_template", "{prompt}"):
             raise reader.refuse(f"{where} prompt_template", "leaves the task out. Put {prompt} in it.")
         return {key: value for key, value in own.items() if key not in ("use", "name")}
+
+    def _source(self, table: AgentFilesTable | bool, key: str) -> FilesSource:
+        refuse = self._reader.refuse
+        if isinstance(table, bool) or bool(table.ref) == bool(table.path):
+            raise refuse(key, 'must be { ref = "BRANCH" }, { path = "FOLDER" }, or false for no files.')
+        if table.ref and not re.fullmatch(r"[^-\s:\0][^\s:\0]*", table.ref):
+            raise refuse(key, f"has the ref {table.ref!r}. Give a branch, a tag or a commit.")
+        for glob in table.also:
+            if glob.startswith(("/", "~")) or ".." in glob.split("/"):
+                raise refuse(key, f"has {glob!r} in `also`. Give a path from the top of the repository.")
+        path = self._reader.path(table.path) if table.path else None
+        return FilesSource(table.ref, path, tuple(sorted(set(table.also))))
 
 
 def overlay(below: Changes, above: Changes) -> Changes:

@@ -1,21 +1,33 @@
 """Works out each cell's inputs for each task."""
 
 import re
+from typing import Protocol
 
 from trysquare.spec.bricks import load_brick
-from trysquare.spec.cell_changes import Changes, Deltas
+from trysquare.spec.cell_changes import RULES_KEYS, Changes, Deltas, FilesSource
 from trysquare.spec.grid import CellDraft, Grid
-from trysquare.spec.model import Cell, Digest, Inputs, Machine, digest
+from trysquare.spec.model import AgentFiles, Cell, Digest, Inputs, Machine, digest
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import AgentTable, ScenarioFile
 from trysquare.spec.tasks import TaskDefaults
 
-_AS_GIVEN = ("cli", "provider", "model", "thinking", "command", "usage", "setup", "history")
+_AS_GIVEN = ("cli", "provider", "model", "thinking", "command", "usage", "history")
 FEEDBACK_HEADING = "## Prompt feedback"
 _FEEDBACK_REQUEST = (
     f"\n\nEnd your final message with a section headed `{FEEDBACK_HEADING}`: "
     "at most five lines on what in this request was unclear or needless.\n"
 )
+
+
+EDITION = 2
+
+
+class FilesReader(Protocol):
+    """Reads the sources of `agent_files`, which takes git and each agent's list of files."""
+
+    def read(self, source: FilesSource, repo: str, cli: str) -> AgentFiles: ...
+
+    def idle_globs(self) -> list[str]: ...
 
 
 class Cells:
@@ -34,40 +46,69 @@ class Cells:
             self._program["command"] = reader.agent_program(agent.command, "[agent] command")
         self.grid = Grid(file, Deltas(file.presets, self._bricks, reader), reader)
 
-    def build(self, drafts: list[CellDraft], tasks: dict[str, TaskDefaults]) -> dict[str, Cell]:
+    def build(
+        self, drafts: list[CellDraft], tasks: dict[str, TaskDefaults], sources: FilesReader
+    ) -> dict[str, Cell]:
         cells: dict[str, Cell] = {}
         first_with: dict[Digest, str] = {}
         for draft in drafts:
-            inputs = {task: self._inputs(draft, defaults) for task, defaults in tasks.items()}
+            inputs = {task: self._inputs(draft, defaults, sources) for task, defaults in tasks.items()}
             description = "; ".join(draft.changes.get("description", ()))
             cell = Cell(draft.name, inputs, draft.axes, description, draft.changes.get("control", False))
-            if not cell.control and (twin := first_with.setdefault(digest(inputs), cell.name)) != cell.name:
+            # Two refs become equal when one is merged, which must not keep their archive from opening.
+            written = digest([inputs, repr(draft.changes.get("agent_files"))])
+            if not cell.control and (twin := first_with.setdefault(written, cell.name)) != cell.name:
                 raise self._reader.refuse(
                     f"the cells {twin!r} and {cell.name!r}",
                     "have the same inputs. Make them differ, or set control = true on one for an A/A check.",
                 )
             cells[cell.name] = cell
+        if idle := sources.idle_globs():
+            raise self._reader.refuse(
+                "agent_files", f"has {idle[0]!r} in `also`, which matches no file. Correct it."
+            )
         return cells
 
-    def _inputs(self, draft: CellDraft, defaults: TaskDefaults) -> Inputs:
+    def _inputs(self, draft: CellDraft, defaults: TaskDefaults, sources: FilesReader) -> Inputs:
         changes = draft.changes
         same_program = changes.get("cli", self._agent["cli"]) == self._agent["cli"]
         keys = self._agent | (self._program if same_program else {}) | defaults.base | changes
-        appended = "\n\n".join(text.strip("\n") for text in keys.get("context_append", ()))
+        written, whole = (self._rules(keys, form) for form in ("written", "with_imports"))
+        setups = [
+            *dict.fromkeys(filter(None, (defaults.base.get("setup"), changes.get("setup")))),
+            None,
+            None,
+        ]
+        files = AgentFiles() if keys.get("agent_files") is False else None
+        if source := keys.get("agent_files"):
+            files = sources.read(source, defaults.task.repo, keys["cli"])
         return Inputs(
+            edition=EDITION,
+            setup=setups[0],
+            cell_setup=setups[1],
+            agent_files=files,
             repo=defaults.task.repo,
             etalon=defaults.task.etalon,
             image=self._file.agent.image,
             cpus=self._file.agent.cpus,
             memory=self._file.agent.memory,
             prompt=self._reader.contents.add(self._prompt(draft, defaults, keys).encode()),
-            context=self._add(keys.get("context")),
+            context=written["context"],
             no_context=keys.get("context") is False,
-            context_append=self._add(appended + "\n" if appended else None),
+            context_append=written["context_append"],
+            with_imports={key: text for key in RULES_KEYS if (text := whole[key]) and text != written[key]},
             system=self._add(keys.get("system")),
             bricks=tuple(brick for name, brick in self._bricks.items() if name in keys.get("harness", ())),
             **{key: keys[key] for key in _AS_GIVEN if key in keys},
         )
+
+    def _rules(self, keys: Changes, form: str) -> dict[str, Digest | None]:
+        """Return both keys of rules, in one of the two forms that `Rules` holds."""
+        appended = "\n\n".join(getattr(rules, form).strip("\n") for rules in keys.get("context_append", ()))
+        return {
+            "context": self._add(getattr(keys.get("context"), form, None)),
+            "context_append": self._add(appended + "\n" if appended else None),
+        }
 
     def _prompt(self, draft: CellDraft, defaults: TaskDefaults, keys: Changes) -> str:
         cell, task = f"the cell {draft.name!r}", defaults.task.id

@@ -7,11 +7,12 @@ from pathlib import Path, PurePosixPath
 
 from trysquare.errors import Refusal
 from trysquare.spec.model import Contents, Digest, Program, Words
+from trysquare.spec.rule_imports import Rules, write_out
 from trysquare.spec.strict import Table, read_bytes, read_text
 
 _LOOKS_LIKE_A_FILE = re.compile(r"\S*[/\\]\S*|\S+\.[A-Za-z]\w{0,7}")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
-_INTERPRETER = re.compile(r"python[\d.]*|sh|bash|node|ruby|perl")
+INTERPRETER = re.compile(r"python[\d.]*|sh|bash|node|ruby|perl")
 _OPERATOR = re.compile(r"&&|\|\||[<>]+|[|;&`]|\$\(")
 
 
@@ -50,16 +51,25 @@ class Reader:
             self._texts[value] = self._text(value, key)
         return self._texts[value]
 
+    def rules(self, value: str | Explicit, key: str) -> Rules:
+        """Return a text of rules. If it is a file's, what it imports from beside that file comes with it."""
+        text, name = self.text(value, key), self._file_name(value, key)
+        return Rules(text, write_out(text, self.path(name), f"{self.file}: {key}") if name else text)
+
     def _text(self, value: str | Explicit, key: str) -> str:
+        if (name := self._file_name(value, key)) is not None:
+            return self.file_text(name, key)
+        return value if isinstance(value, str) else value.text or ""
+
+    def _file_name(self, value: str | Explicit, key: str) -> str | None:
+        """Return the file that a value names, or None if the value is the text itself."""
         if isinstance(value, str):
             name = value.strip()
             is_file = os.path.isfile(self.path(name))  # noqa: PTH113 - Path.is_file raises on a long text
-            return self.file_text(name, key) if is_file or self._is_meant_as_a_file(name) else value
-        if value.file is not None and value.text is None:
-            return self.file_text(value.file, key)
-        if value.text is not None and value.file is None:
-            return value.text
-        raise self.refuse(key, "needs exactly one of `file` and `text`.")
+            return name if is_file or self._is_meant_as_a_file(name) else None
+        if (value.file is None) == (value.text is None):
+            raise self.refuse(key, "needs exactly one of `file` and `text`.")
+        return value.file
 
     def _is_meant_as_a_file(self, name: str) -> bool:
         """Tell a file's name, such as `rules/my rule.md`, from text, such as `fix src/a.py`."""
@@ -117,7 +127,7 @@ class Reader:
     def agent_program(self, command: str, key: str) -> Program:
         """Read an agent's command. It starts in the tree, so it cannot find a script beside the scenario."""
         first, script, *_ = (*self.words(command, key), "")
-        if _INTERPRETER.fullmatch(first) and script[:1] not in "/-" and os.path.isfile(self.path(script)):  # noqa: PTH113
+        if INTERPRETER.fullmatch(first) and script[:1] not in "/-" and os.path.isfile(self.path(script)):  # noqa: PTH113
             raise self.refuse(
                 key,
                 f"would look for {script} in the repository's tree. Start the command with the script "

@@ -14,11 +14,12 @@ from trysquare.spec.model import Task, Validator
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import ScenarioFile
 from trysquare.spec.strict import convert
-from trysquare.validators import checks, form, judge, script
+from trysquare.validators import behaviour, checks, form, judge, script
 from trysquare.validators.base import Declaration, Mode
 
 MODES: dict[str, Mode] = {
     "checks": checks.MODE,
+    "behaviour": behaviour.MODE,
     "script": script.MODE,
     "judge": judge.MODE,
     "form": form.MODE,

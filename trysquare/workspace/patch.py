@@ -8,11 +8,12 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
 from trysquare.archive.records import Change
+from trysquare.assay.globs import matches
 from trysquare.workspace.files import LINK, File, delete, must_exist, remove, scan
 from trysquare.workspace.git import git, neutral_repository
 from trysquare.workspace.tree import Tree
@@ -22,17 +23,20 @@ Files = Mapping[str, File | None]
 
 
 @must_exist()
-def capture(tree: Tree, placed: Files, patch: Path, base_patch: Path, work_dir: Path) -> list[Change]:
+def capture(
+    tree: Tree, placed: Files, patch: Path, base_patch: Path, work_dir: Path, not_work: Sequence[str] = ()
+) -> list[Change]:
     """Write the agent's work to `patch`. `placed` is what we put in the tree before it started.
 
     The changes come in the order of their files' times, which a patch cannot hold and make goes by.
     `work_dir` is a folder of the caller's own. Giving the same one each time saves making a repository.
+    The globs of `not_work` are left out.
     """
     touched, stamps = tree.touched(), tree.finish()
     before, after = {}, {}
     for name in touched | placed.keys():
         new = File.at(tree.path, name, stamps)
-        if _git_can_hold(name, new):
+        if _git_can_hold(name, new) and not matches(name, not_work):
             old = placed[name] if name in placed else tree.original(name)
             if old or new:
                 before[name], after[name] = old, new

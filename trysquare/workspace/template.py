@@ -115,11 +115,6 @@ class Template:
         found = [os.lstat(f"{self.tree}/{name}") for name in self.stamps]
         return min(status.st_atime_ns for status in found), min(status.st_mtime_ns for status in found)
 
-    @cached_property
-    def tracked(self) -> frozenset[str]:
-        """Return the paths that git tracks in the template, which `setup` may have changed."""
-        return frozenset(paths(git(self.tree, "ls-files", "-z")))
-
     def ignored(self, names: Collection[str], work_dir: Path) -> set[str]:
         """Return the names that the template's rules ignore. An agent cannot hide work by adding a rule."""
         new = [name for name in names if name not in self.source.files] if self._rules else []

@@ -1,0 +1,62 @@
+"""The lines of the plan and of `validate` that say how the cells differ."""
+
+from collections.abc import Iterator
+
+from trysquare.plan.cell_differences import CellDifferences, Difference
+from trysquare.report.text import listed, plain, quoted
+from trysquare.validators.behaviour import tests_of
+from trysquare.wording import counted
+
+_MOST_CELLS, _MOST_FILES, _MOST_TASKS = 12, 8, 12
+_INDENT = " " * 13
+
+
+def difference_lines(differences: CellDifferences) -> Iterator[str]:
+    return map(plain, (*_from_reference(differences), *_warnings(differences)))
+
+
+def _from_reference(differences: CellDifferences) -> Iterator[str]:
+    experiment, cells = differences.experiment, list(differences.from_reference.items())
+    for cell, kinds in cells[:_MOST_CELLS]:
+        # Etalons may have different files, so the difference that most tasks share stands for the rest.
+        difference, tasks = max(kinds.items(), key=lambda kind: (any(kind[0]), len(kind[1])))
+        share = f", on {len(tasks)} of {len(experiment.tasks)} tasks" * (len(tasks) < len(experiment.tasks))
+        yield f"  differs    {cell!r} from {experiment.verdict.reference!r}{share}: {_summary(difference)}"
+        for change in difference.files[:_MOST_FILES]:
+            yield f"{_INDENT}{change.how:<8}{change.label} (+{change.added} -{change.removed})"
+        if more := difference.files[_MOST_FILES:]:
+            yield f"{_INDENT}and {counted(len(more), 'more file')}"
+    if cells[_MOST_CELLS:]:
+        yield f"{_INDENT}and {counted(len(cells) - _MOST_CELLS, 'more cell')}"
+
+
+def _summary(difference: Difference) -> str:
+    files, parts = difference.files, [", ".join(difference.keys)]
+    if files:
+        lines = f"+{sum(file.added for file in files):,} -{sum(file.removed for file in files):,} lines"
+        tokens = sum(file.tokens for file in files)
+        parts.append(f"{counted(len(files), 'file')}, {lines}, about {tokens:+,} tokens")
+    return "; ".join(filter(None, parts)) or "in nothing"
+
+
+def _warnings(differences: CellDifferences) -> Iterator[str]:
+    experiment = differences.experiment
+    for (first, second), tasks in differences.twins.items():
+        yield (
+            f"! EQUAL: {first!r} and {second!r} give the agent the same on {len(tasks)} of "
+            f"{counted(len(experiment.tasks), 'task')}: {listed(map(quoted, tasks), _MOST_TASKS)}."
+        )
+    for task, names in differences.giveaways.items():
+        cells = dict.fromkeys(cell for told in names.values() for cell in told)
+        yield (
+            f"! GIVEN AWAY: the solution of {f'the task {task!r}' if task else 'the task'} introduces "
+            f"{listed(names, 5)}, which only the agent files of {listed(map(quoted, cells), 5)} mention. "
+            "Leave the task out, or take the files from before its fix."
+        )
+    for cell, text in differences.obstacles:
+        yield f"! In the cell {cell!r}, {text}."
+    if len(differences.seen) == len(experiment.tasks):
+        for validator in experiment.validators:
+            for metric, (kind, name) in tests_of(validator).items():
+                if kind in ("skill", "subagent") and (kind, name) not in differences.offers:
+                    yield f"! The metric {metric!r} tests the {kind} {name!r}, which no cell's files hold."
