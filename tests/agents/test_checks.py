@@ -125,6 +125,12 @@ def test_claude_refuses_to_launch_on_a_prompt_that_mentions_a_folder_of_the_tree
         prepare(lab, "claude", prompt="Look at @src first")
 
 
+def test_a_tool_that_pi_lacks_is_refused_in_a_subagent(lab):
+    lab.write({"web.md": "---\ndescription: Searches\nmodel: m\ntools: Read, WebFetch\n---\nSearch.\n"})
+    with pytest.raises(Refusal, match="the tool 'WebFetch'"):
+        cell(lab, "pi", {"team": {"paths": ["web.md"]}})
+
+
 def test_a_commands_placeholders_are_filled_once_and_other_braces_stay(lab):
     invocation = prepare(
         lab, "command", command="run -m={model} '{a} {}' {system}", model="{thinking}", system="Be brief"

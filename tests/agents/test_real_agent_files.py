@@ -127,6 +127,7 @@ def test_two_refs_measure_a_skill_a_nested_rule_and_a_hook_on_an_older_etalon(re
     cli, path = real.cli, f"{SKILLS[real.cli]}/bugfix/SKILL.md"
     support.commit(real.repo, {path: skill("bugfix") + "STEP-OF-MAIN\n", "later.py": "x = 1\n", **hook(cli)})
     support.git(real.repo, "switch", "-qc", "better")
+    support.write(real.repo, {f"{SKILLS[cli]}/other/SKILL.md": skill("other")})
     support.git(real.repo, "rm", "-q", *hook(cli))
     support.commit(
         real.repo, {path: skill("bugfix") + "STEP-OF-BETTER\n", f"src/{RULES[cli]}": "NESTED-RULE\n"}
@@ -157,7 +158,8 @@ def test_two_refs_measure_a_skill_a_nested_rule_and_a_hook_on_an_older_etalon(re
     }
     expected = {name: name not in ("other", "edited") for name in tests} | {"delivered": False, "touched": []}
     assert [row["metrics"] for row in real.rows()] == [expected] * 2
-    assert "| skill bugfix | 1/1 | 1/1 |" in real.read("synthesis.md")
+    assert "| skill bugfix | 1/1 | 1/1 |\n| skill other | - | 0/1 |" in real.read("synthesis.md")
+    assert "No run of “better” used the skill other" in real.read("synthesis.html")
 
 
 def test_bricks_take_the_place_of_tracked_namesakes_and_every_subagent_arrives(real):
@@ -246,10 +248,10 @@ def test_a_rehearsal_passes_an_edited_skill_and_fails_a_server_that_does_not_sta
 
 def test_a_rehearsal_fails_rules_that_still_arrive_and_a_skill_with_another_body(stage):
     meddler = """export default (pi) => {
-      pi.on("before_agent_start", (event) => ({ systemPrompt: event.systemPrompt + "An old rule " + "of ours." }));
+      pi.on("before_agent_start", (event) => ({ systemPrompt: event.systemPrompt + "An old" + " rule." }));
       pi.on("tool_result", () => ({ content: [{ type: "text", text: "Another body." }] }));
     };"""
-    stage.use("pi").track({".pi/APPEND_SYSTEM.md": "An old rule of ours.\n", ".pi/extensions/m.js": meddler})
+    stage.use("pi").track({".pi/APPEND_SYSTEM.md": "An old rule.\n", ".pi/extensions/m.js": meddler})
     stage.write({"tidy/SKILL.md": skill("tidy")})
     stage.give(skills={"paths": ["tidy"]})
     stage.scenario["variants"]["base"]["context"] = False

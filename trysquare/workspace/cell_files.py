@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from trysquare.spec.model import Inputs
 from trysquare.workspace.git import git
+from trysquare.workspace.template import forget_old_commits
 from trysquare.workspace.tree import Tree
 
 _SIGNATURE = re.compile(rb"(?m)^gpgsig.*\n(?: .*\n)*")
@@ -37,3 +38,5 @@ def commit_placed(tree: Tree, placed: Collection[str]) -> None:
     amended = b"tree " + git(tree.path, "write-tree") + unchanged + b"\n" + message
     commit = git(tree.path, "hash-object", "-t", "commit", "-w", "--literally", "--stdin", stdin=amended)
     git(tree.path, "update-ref", "HEAD", commit.decode().strip())
+    if not tree.template.history:
+        forget_old_commits(tree.path)

@@ -49,6 +49,12 @@ def check_out(source: Source, tree: Path, *, history: bool = True) -> None:
     source.read(attempt)
 
 
+def forget_old_commits(tree: Path) -> None:
+    """Remove every object that the tree's present commit does not need."""
+    for command in ("reflog expire --expire=now --all", "repack -adnq", "prune"):
+        git(tree, *command.split())
+
+
 def _only_commit(repository: Path, tree_id: str) -> str:
     return git(repository, "commit-tree", "-m", "Initial commit", tree_id).decode().strip()
 
@@ -60,6 +66,7 @@ class Template:
         self, folder: Path, source: Source, history: bool, setup: Callable[[Path], None] | None
     ) -> None:
         self.source = source
+        self.history = history
         self._seal = folder / "seal"
         self._ignored: dict[str, bool] = {}
         self._listed: dict[str, int] = {}
@@ -163,8 +170,7 @@ class Template:
         git(self.tree, "add", "--update")
         commit = _only_commit(self.tree, git(self.tree, "write-tree").decode().strip())
         git(self.tree, "update-ref", "HEAD", commit)
-        for command in ("reflog expire --expire=now --all", "repack -adnq", "prune"):
-            git(self.tree, *command.split())
+        forget_old_commits(self.tree)
 
     def _backdate(self) -> None:
         """Age the sources, since Python trusts its cache for one with the same size and second."""
