@@ -3,12 +3,15 @@
 import json
 import re
 
+import msgspec
 import pytest
 import tomli_w
 
 from tests import support
 from tests.agents.dialects import AGENTS, MCP_SERVER, delegate, look_up, shell, skill
 from trysquare.agents import agent
+from trysquare.agents.actions import Actions
+from trysquare.archive.records import Transcript
 from trysquare.rehearsal.script import TOOL_SEARCH, Reply, ScriptedCall
 from trysquare.rehearsal.skill_loading import load_skill
 
@@ -214,6 +217,9 @@ def test_bricks_take_the_place_of_tracked_namesakes_and_every_subagent_arrives(r
         "asker-DESCRIPTION. Examples: user",
     ):
         assert marker in real.heard
+    assert Actions(
+        msgspec.convert(real.record("session/transcript.json"), Transcript), agent(cli).tools
+    ).used("MCP server", "docs")
     if tools:
         assert sorted(map(str.lower, reviews()[0].tools)) == ["grep", "read"]
     if fork:

@@ -50,7 +50,7 @@ def test_the_plan_and_the_report_name_the_tasks_on_which_cells_are_equal(lab):
     commit(lab.repo, {"AGENTS.md": "A rule\n"}, tag="v2")
     suite(lab, early="v1", late="v2")
     lab.scenario["variants"]["rule"] = {"context": False}
-    assert "! EQUAL: 'base' and 'rule' give the agent the same on 1 of 2 tasks: “early”." in lab("run")
+    assert "! EQUAL: 'base' and 'rule' give the agent the same on 1 of 2 tasks: 'early'." in lab("run")
     assert "“rule” and “base” gave the agent the same on 1 of 2 tasks: “early”." in lab.read("synthesis.md")
 
 
@@ -74,7 +74,7 @@ def test_a_name_of_the_solution_that_only_one_cell_is_told_is_flagged(lab):
     commit(lab.repo, {"AGENTS.md": "Always use split_evenly, asked_for and known_name.\n"})
     lab.scenario["task"] |= {"solution": "fix.patch", "prompt": "Add asked_for"}
     lab.scenario["variants"]["rule"] = {"agent_files": {"ref": "main"}}
-    assert "introduces split_evenly, which only the agent files of “rule” mention" in lab("validate")
+    assert "introduces split_evenly, which only the agent files of 'rule' mention" in lab("validate")
     lab.scenario["variants"]["base"] = {"context": "Use split_evenly"}
     assert "GIVEN AWAY" not in lab("validate")
 

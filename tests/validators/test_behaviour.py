@@ -4,7 +4,7 @@ from tests.agents.dialects import AGENTS
 from tests.support import commit
 from trysquare.agents import agent
 from trysquare.agents.actions import Actions
-from trysquare.archive.records import Event, Transcript
+from trysquare.archive.records import Event, Given, Offer, Transcript
 from trysquare.errors import Refusal
 from trysquare.plan.preconditions import check_files
 
@@ -48,6 +48,15 @@ def test_the_response_and_the_new_lines_can_be_the_criterion_and_an_edit_rescore
 def test_a_file_that_the_shell_prints_was_read(command, output, read):
     call = Event("tool", output, "command_execution", {"command": command}, failed=True)
     assert actions("codex", call).reads == read
+
+
+def test_a_skill_has_both_its_names_and_a_server_only_its_own_tools():
+    calls = [Event("tool", name="read", arguments={"path": ".pi/skills/folder/SKILL.md"})]
+    calls += [Event("tool", name="mcp__docs_v2__lookup")]
+    given = Given("", (Offer("skill", "folder", "", "header"), Offer("skill", "other", "", "other")))
+    did = Actions(Transcript(events=calls), agent("pi").tools, given)
+    assert did.skills == {"folder", "header"}
+    assert (did.used("MCP server", "docs-v2"), did.used("MCP server", "docs")) == (True, False)
 
 
 def test_failed_loads_and_a_subagents_own_calls_do_not_count():

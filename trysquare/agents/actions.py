@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from trysquare.agents.tool_names import Tool, Tools
-from trysquare.archive.records import Event, Transcript
+from trysquare.archive.records import Event, Given, Transcript
 from trysquare.sandbox.base import INSIDE
 from trysquare.spec.bricks import SKILL_FILE
 
@@ -20,7 +20,8 @@ _HERE_DOCUMENT = re.compile(r"""<<-?\s*["']?(\w+)["']?(.*)\n(?s:.*?)^\s*\1$""", 
 class Actions:
     """Holds the main agent's calls. A subagent's own are left out, since most agents do not show them."""
 
-    def __init__(self, transcript: Transcript, tools: Tools) -> None:
+    def __init__(self, transcript: Transcript, tools: Tools, given: Given | None = None) -> None:
+        self._offers = given.offers if given else ()
         self._transcript = transcript
         self._tools = tools
         self._calls = [event for event in transcript.events if event.kind == "tool" and not event.by_subagent]
@@ -43,7 +44,11 @@ class Actions:
     def skills(self) -> set[str]:
         loaded = {name.removeprefix("/") for call, name in self._uses(self._tools.skill) if not call.failed}
         read = {path.split("/")[-2] for path in self.reads if path.endswith(f"/{SKILL_FILE}")}
-        return {*self._transcript.skills_expanded, *loaded, *read}
+        # A plugin's skill is called PLUGIN:SKILL.
+        called = {*self._transcript.skills_expanded, *loaded, *read}
+        called |= {name.rpartition(":")[2] for name in called}
+        both_names = ({offer.name, offer.alias} for offer in self._offers if offer.alias)
+        return called.union(*(names for names in both_names if names & called))
 
     @cached_property
     def subagents(self) -> set[str]:
@@ -65,9 +70,8 @@ class Actions:
     def used(self, kind: str, name: str) -> bool:
         """Say whether the skill, the subagent or the MCP server of this name was used."""
         if kind == "MCP server":
-            built_in = {*self._tools.editing, *(tool.name for tool in [self._tools.shell] if tool)}
-            called = (tool_name(call.name) for call in self._calls if call.name not in built_in)
-            return any(tool.startswith(f"{tool_name(name)}_") for tool in called)
+            prefix = self._tools.server_prefix.format(re.sub(r"\W", "_", name))
+            return any(re.sub(r"\W", "_", call.name).startswith(prefix) for call in self._calls)
         return name in (self.skills if kind == "skill" else self.subagents)
 
     def _uses(self, tool: Tool | None) -> Iterator[tuple[Event, str]]:

@@ -25,6 +25,7 @@ _HOME = ".codex"
 _SCHEMA = f"{OURS}/schema.json"
 _LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent", DEFAULT_LEVEL)
 _ROLE_KEYS = ("name", "description", "model", "model_reasoning_effort", "sandbox_mode")
+_RUN_HOOKS = "--dangerously-bypass-hook-trust"
 _NOT_FOR_A_JUDGE = ("shell_tool", "view_image", "goals", "sleep_tool", "image_generation")
 _LOG_FILTER = (
     "error,opentelemetry_sdk=off,opentelemetry_otlp=off,codex_otel.trace_safe[{retry.delay_ms}]=trace"
@@ -91,7 +92,7 @@ class Codex:
             # Isolation is the harness's, and the same for every agent.
             argv += ["--sandbox=danger-full-access"]
             # Nobody is there to approve the repository's hooks, which the other agents run unasked.
-            argv += ["--dangerously-bypass-hook-trust"]
+            argv += [_RUN_HOOKS] if (request.place.tree / _HOME).is_dir() else []
         home.write(f"{_HOME}/config.toml", tomli_w.dumps(config))
         return home.invocation([*argv, "-"])
 
@@ -204,7 +205,8 @@ class _CodexReader(OutputReader):
     def take_item(self, item: Json, *, done: bool) -> None:
         kind = item["type"]
         if kind == "error":
-            self.add(Event("error", item["message"]))
+            if _RUN_HOOKS not in item["message"]:
+                self.add(Event("error", item["message"]))
             if rerouted := re.match(r"model rerouted: (\S+) -> (\S+)", item["message"]):
                 self.answered_by(rerouted[2], rerouted[1])
             return
@@ -241,7 +243,8 @@ class _CodexReader(OutputReader):
             self.answered_at = max(self.answered_at, epoch(entry.get("timestamp")) or 0)
         elif entry["type"] == "session_meta" and (role := entry["payload"].get("agent_role")):
             # The stream does not say which subagent a call started.
-            self.spawns[entry["payload"]["id"]].arguments["agent_type"] = role
+            call = self.spawns.get(entry["payload"]["id"]) or self.call("spawn_agent", {})
+            call.arguments["agent_type"] = role
 
     def take_entry(self, file_name: str, entry: Json) -> None:
         payload = entry["payload"]

@@ -93,7 +93,6 @@ PI = Layout(
     pointers=(
         (Key(_PI_SETTINGS, "skills"), "skills", ".pi"),
         (Key(_PI_SETTINGS, "prompts"), "commands", ".pi"),
-        (Key(_PI_SETTINGS, "extensions"), "settings", ".pi"),
     ),
     servers=Key((".pi/mcp.json",), "mcpServers"),
     by_products=_in(".pi", "npm git"),

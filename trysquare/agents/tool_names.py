@@ -19,6 +19,8 @@ class Tools(Struct, frozen=True):
     skill: Tool | None = None
     subagent: Tool | None = None
     editing: tuple[str, ...] = ()
+    server_prefix: str = "mcp__{}__"
+    """The tools of an MCP server have names that start so."""
     shell_as_offered: Tool | None = None
     """The model calls the shell by this name, where the transcript has another."""
     programs: tuple[str, ...] = ()
@@ -50,6 +52,7 @@ OPENCODE = Tools(
     Tool("skill", "name"),
     Tool("task", "subagent_type"),
     editing=("edit", "write", "apply_patch"),
+    server_prefix="{}_",
     programs=("rg",),
 )
 COMMAND = Tools()

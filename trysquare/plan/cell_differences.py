@@ -7,11 +7,11 @@ from typing import NamedTuple
 from trysquare.agents.files.cell_setup import CellSetup
 from trysquare.agents.files.startup import obstacles
 from trysquare.errors import Refusal
-from trysquare.plan.etalons import Etalon, etalons
+from trysquare.plan.etalons import etalons, listings
 from trysquare.plan.giveaways import giveaways
 from trysquare.spec.model import Digest, Experiment, Inputs
 from trysquare.workspace.files import File
-from trysquare.workspace.listing import content
+from trysquare.workspace.listing import Listing, content
 
 _BYTES_PER_TOKEN = 4
 _KEY_NAMES = {"no_context": "context", "bricks": "harness", "cell_setup": "setup", "with_imports": "context"}
@@ -49,8 +49,8 @@ class CellDifferences:
         self.offers: set[tuple[str, str]] = set()
         """Some cell has a skill, a subagent or an MCP server of this kind and name."""
         self.seen = etalons(experiment, commits)
-        for task, etalon in self.seen.items():
-            self._look_at(task, etalon)
+        for task, listing in listings(self.seen):
+            self._look_at(task, listing)
 
     def check(self, launched: Collection[str]) -> None:
         """Refuse what would waste the runs of the cells that are about to be launched."""
@@ -69,8 +69,8 @@ class CellDifferences:
                     f"check{', or if `setup` writes the files' * has_setup}, set control = true on one."
                 )
 
-    def _look_at(self, task: str, etalon: Etalon) -> None:
-        experiment, listing = self.experiment, etalon.listing()
+    def _look_at(self, task: str, listing: Listing) -> None:
+        experiment = self.experiment
         inputs = {name: cell.inputs[task] for name, cell in experiment.cells.items()}
         setups = {
             name: CellSetup(own, experiment.contents, listing)
@@ -80,7 +80,7 @@ class CellDifferences:
         first_with: dict[Digest, str] = {}
         reference = setups.get(experiment.verdict.reference)
         for name, setup in setups.items():
-            self.offers |= {(offer.kind, offer.name) for offer in setup.given.offers}
+            self.offers |= {(o.kind, called) for o in setup.given.offers for called in (o.name, o.alias)}
             self._note_obstacles(name, setup)
             if reference and setup is not reference:
                 self.from_reference[name][_difference(setup, reference)].append(task)
@@ -92,7 +92,7 @@ class CellDifferences:
             if twin != name:
                 self.twins[twin, name].append(task)
         solution = experiment.tasks[task].solution
-        if solution and (found := giveaways(experiment.contents[solution], etalon, setups)):
+        if solution and (found := giveaways(experiment.contents[solution], self.seen[task], setups)):
             self.giveaways[task] = found
 
     def _note_obstacles(self, cell: str, setup: CellSetup) -> None:

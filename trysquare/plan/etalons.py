@@ -1,7 +1,8 @@
 """Lists the files of each task's etalon, from a repository that is already on this machine."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +18,14 @@ class Etalon(NamedTuple):
     repository: Repository
     commit: str
 
-    def listing(self) -> Listing:
-        return Listing.of_commit(self.repository, self.commit)
+
+def listings(found: Mapping[str, Etalon]) -> Iterator[tuple[str, Listing]]:
+    """Yield each task with the files of its etalon."""
+    for repository, group in groupby(found, key=lambda task: found[task].repository):
+        tasks = list(group)
+        yield from zip(
+            tasks, Listing.of_commits(repository, [found[task].commit for task in tasks]), strict=True
+        )
 
 
 def etalons(experiment: Experiment, commits: Mapping[tuple[str, str], str]) -> dict[str, Etalon]:

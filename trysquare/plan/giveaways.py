@@ -11,6 +11,7 @@ from trysquare.workspace.listing import content
 from trysquare.workspace.patch_lines import added_lines
 
 _WORD = re.compile(r"[A-Za-z_]\w{3,}", re.ASCII)
+_OLD_LINE = re.compile(r"(?m)^(?: |-(?!-- )).*")
 # Any other word of a solution is as likely to be plain English.
 _NAME = re.compile(
     r"\b(?:def|class|function|func|fn|struct|enum|trait|interface) (\w{4,})(?=\s*[({<:])"
@@ -24,6 +25,9 @@ def giveaways(solution: bytes, etalon: Etalon, setups: Mapping[str, CellSetup]) 
     agent_files = {name for setup in setups.values() for name in setup.etalon.files}
     lines = (line for path, line in added_lines(solution) if path not in agent_files)
     names = {defined or compound for line in lines for defined, compound in _NAME.findall(line)}
+    names.difference_update(
+        *(_WORD.findall(line) for line in _OLD_LINE.findall(solution.decode(errors="replace")))
+    )
     told: dict[str, list[str]] = {}
     for cell, setup in setups.items():
         texts = (content(file) for file in setup.files.values() if file)
@@ -33,8 +37,8 @@ def giveaways(solution: bytes, etalon: Etalon, setups: Mapping[str, CellSetup]) 
     told = {name: cells for name, cells in sorted(told.items()) if name in names and len(cells) < len(setups)}
     if not told:
         return {}
-    options = ("-I", "-F", "-w", "-o", "-z", "--no-color", "--no-line-number", "--no-column", "-f", "-")
-    found = etalon.repository.ask("grep", *options, etalon.commit, stdin="\n".join(told).encode())
+    options = ("-I", "-E", "-w", "-o", "-z", "--no-color", "--no-line-number", "--no-column", "-f", "-")
+    found = etalon.repository.ask("grep", *options, etalon.commit, stdin=f"({'|'.join(told)})".encode())
     hits = re.findall(r"(?m)^\w+:([^\0]*)\0(\w+)$", os.fsdecode(found))
     known = {name for path, name in hits if path not in agent_files}
     return {name: cells for name, cells in told.items() if name not in known}

@@ -12,7 +12,7 @@ from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal, suggestion
 from trysquare.plan.cell_differences import CellDifferences, differing_keys
 from trysquare.plan.early_stopping import EarlyStopping
-from trysquare.plan.etalons import etalons
+from trysquare.plan.etalons import etalons, listings
 from trysquare.plan.preconditions import Pin, check_files, local_commits
 from trysquare.plan.scores import Scores
 from trysquare.spec.model import Experiment, Inputs, Run, Validator
@@ -232,12 +232,14 @@ def _outdated(experiment: Experiment, paid: Iterable[RunFolder]) -> set[tuple[st
     """Return the cells and tasks of the runs whose agents would get something else from this release."""
     old = [entry for entry in paid if entry.configuration.inputs.edition == 1]
     found = etalons(experiment, dict(map(_pin, old))) if old else {}
-    listings = {task: found[task].listing() for task in found.keys() & {entry.run.task for entry in old}}
+    files = dict(
+        listings({entry.run.task: found[entry.run.task] for entry in old if entry.run.task in found})
+    )
     return {
         (cell, task)
         for cell, task in {(entry.run.cell, entry.run.task) for entry in old}
         if not first_edition.gave_the_same(
-            experiment.cells[cell].inputs[task], experiment.contents, listings.get(task)
+            experiment.cells[cell].inputs[task], experiment.contents, files.get(task)
         )
     }
 

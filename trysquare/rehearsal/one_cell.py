@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from trysquare.agents import agent, bricks
+from trysquare.agents.files.agent_tree import declared_name
 from trysquare.agents.files.cell_setup import CellSetup
 from trysquare.execution.executor import AttemptSpec, Executor
 from trysquare.processes.runner import Command
@@ -55,7 +56,9 @@ def rehearse(executor: Executor, model: ScriptedModel, inputs: Inputs, contents:
     source, folder = executor.fetch(inputs, None), executor.scratch / "temp/cell"
     etalon = Listing.of_commit(Repository(source.folder, inputs.repo, ours=True), source.commit)
     setup = CellSetup(inputs, contents, etalon)
-    model.script = script(agent(inputs.cli).tools, list(own_skills(setup)))
+    # Agents call a skill by its folder's name or by its header's.
+    names = (called for name, file in own_skills(setup).items() for called in (name, declared_name(file)))
+    model.script = script(agent(inputs.cli).tools, list(dict.fromkeys(filter(None, names))))
     model.received.clear()
     remove(folder)
     result = executor.attempt(AttemptSpec(inputs, contents, source.commit, endpoint=model.url), folder)

@@ -81,7 +81,7 @@ class AgentSetup:
                 and tools.shell
                 and (transcript := read_record(entry.session / "transcript.json", Transcript))
             ):
-                actions = Actions(transcript, tools)
+                actions = Actions(transcript, tools, given)
                 for part in parts:
                     uses[part].setdefault(entry.run.cell, []).append(actions.used(*part))
         return uses

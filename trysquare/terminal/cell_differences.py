@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trysquare.plan.cell_differences import CellDifferences, Difference
-from trysquare.report.text import listed, plain, quoted
+from trysquare.report.text import listed, plain
 from trysquare.validators.behaviour import tests_of
 from trysquare.wording import counted
 
@@ -20,7 +20,10 @@ def _from_reference(differences: CellDifferences) -> Iterator[str]:
     for cell, kinds in cells[:_MOST_CELLS]:
         # Etalons may have different files, so the difference that most tasks share stands for the rest.
         difference, tasks = max(kinds.items(), key=lambda kind: (any(kind[0]), len(kind[1])))
-        share = f", on {len(tasks)} of {len(experiment.tasks)} tasks" * (len(tasks) < len(experiment.tasks))
+        others = " (otherwise on the rest)" * (sum(map(any, kinds)) > 1)
+        share = f", on {len(tasks)} of {len(experiment.tasks)} tasks{others}" * (
+            len(tasks) < len(experiment.tasks)
+        )
         yield f"  differs    {cell!r} from {experiment.verdict.reference!r}{share}: {_summary(difference)}"
         for change in difference.files[:_MOST_FILES]:
             yield f"{_INDENT}{change.how:<8}{change.label} (+{change.added} -{change.removed})"
@@ -44,15 +47,16 @@ def _warnings(differences: CellDifferences) -> Iterator[str]:
     for (first, second), tasks in differences.twins.items():
         yield (
             f"! EQUAL: {first!r} and {second!r} give the agent the same on {len(tasks)} of "
-            f"{counted(len(experiment.tasks), 'task')}: {listed(map(quoted, tasks), _MOST_TASKS)}."
+            f"{counted(len(experiment.tasks), 'task')}: {listed(map(repr, tasks), _MOST_TASKS)}."
         )
     for task, names in differences.giveaways.items():
-        cells = dict.fromkeys(cell for told in names.values() for cell in told)
-        yield (
-            f"! GIVEN AWAY: the solution of {f'the task {task!r}' if task else 'the task'} introduces "
-            f"{listed(names, 5)}, which only the agent files of {listed(map(quoted, cells), 5)} mention. "
-            "Leave the task out, or take the files from before its fix."
-        )
+        for cells in dict.fromkeys(map(tuple, names.values())):
+            told = listed((name for name in names if tuple(names[name]) == cells), 5)
+            yield (
+                f"! GIVEN AWAY: the solution of {f'the task {task!r}' if task else 'the task'} introduces "
+                f"{told}, which only the agent files of {listed(map(repr, cells), 5)} mention. "
+                "Leave the task out, or take the files from before its fix."
+            )
     for cell, text in differences.obstacles:
         yield f"! In the cell {cell!r}, {text}."
     if len(differences.seen) == len(experiment.tasks):

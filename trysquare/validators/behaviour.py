@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from trysquare.agents import agent
 from trysquare.agents.actions import Actions, tool_name
 from trysquare.archive.files import read_record
-from trysquare.archive.records import Transcript
+from trysquare.archive.records import Configuration, Transcript
 from trysquare.assay.globs import is_artefact, matches
 from trysquare.errors import Refusal
 from trysquare.spec.model import Validator, digest
@@ -98,11 +98,12 @@ def _answer(validator: Validator, scoring: ScoringInput, _: RunTrees) -> Answer:
     try:
         check_agent(validator, scoring.inputs.cli)
         transcript = read_record(scoring.folder / "session/transcript.json", Transcript)
+        record = read_record(scoring.folder / "configuration.json", Configuration)
     except Refusal as refusal:
         raise BadAnswer(str(refusal)) from None
     if not transcript:
         raise BadAnswer("the run has lost its transcript.json. Restore it from a copy.")
-    actions = Actions(transcript, agent(scoring.inputs.cli).tools)
+    actions = Actions(transcript, agent(scoring.inputs.cli).tools, record.given if record else None)
 
     def holds(kind: str, wanted: str) -> bool:
         match kind:

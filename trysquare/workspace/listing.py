@@ -4,9 +4,12 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Callable, Collection, Mapping
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
 
+from trysquare.errors import Refusal
 from trysquare.spec.reader import files_under
 from trysquare.spec.strict import read_bytes
 from trysquare.workspace.files import EXECUTABLE, LINK, REGULAR, File, must_exist
@@ -29,24 +32,36 @@ class Listing:
         """These files were put over the original ones, with None for one that was removed."""
         self._read = read
         self._searches: dict[re.Pattern[str], list[str]] = {}
+        self._original: Listing | None = None
 
     @classmethod
     def of_commit(cls, repository: Repository, commit: str) -> "Listing":
-        listed = os.fsdecode(repository.ask("ls-tree", "-r", "-z", "--full-tree", commit))
+        return next(cls.of_commits(repository, [commit]))
+
+    @classmethod
+    def of_commits(cls, repository: Repository, commits: Sequence[str]) -> Iterator["Listing"]:
+        """List each commit from the one before it, since a suite has many etalons that differ little."""
+        listed = os.fsdecode(repository.ask("ls-tree", "-r", "-z", "--full-tree", commits[0]))
         entries = re.findall(r"(\d+) blob (\w+)\t([^\0]+)", listed)
-        ids = {name: blob for _, blob, name in entries}
-
-        def read(names: list[str]) -> list[bytes]:
-            if unread := sorted({ids[name] for name in names} - _blobs.keys()):
-                data = repository.ask("cat-file", "--batch=%(objectsize)", stdin="\n".join(unread).encode())
-                end = -1
-                for blob in unread:
-                    start = data.index(b"\n", end + 1) + 1
-                    end = start + int(data[end + 1 : start])
-                    _blobs[blob] = data[start:end]
-            return [_blobs[ids[name]] for name in names]
-
-        return cls({name: int(mode, 8) for mode, _, name in entries}, read)
+        ids, modes = (
+            {name: blob for _, blob, name in entries},
+            {name: int(mode, 8) for mode, _, name in entries},
+        )
+        yield (last := cls(modes, partial(_read_blobs, repository, ids)))
+        for before, commit in pairwise(commits):
+            words = paths(repository.ask("diff-tree", "-r", "-z", "--no-renames", before, commit))
+            ids, modes = dict(ids), dict(modes)
+            for change, name in zip(words[::2], changed := words[1::2], strict=True):
+                _, mode, _, ids[name], _ = change.split()
+                modes[name] = int(mode, 8)
+                if modes[name] not in (REGULAR, EXECUTABLE, LINK):
+                    del modes[name]
+            searches = {
+                test: [*{*found, *filter(test.search, changed)}] for test, found in last._searches.items()
+            }
+            last = cls(modes, partial(_read_blobs, repository, ids))
+            last._searches = searches
+            yield last
 
     @classmethod
     def of_folder(cls, folder: Path, even_ignored: Collection[str] = ()) -> "Listing":
@@ -86,13 +101,14 @@ class Listing:
 
     def search(self, pattern: re.Pattern[str]) -> list[str]:
         """Return the paths in which the pattern is found. The original ones are searched only once."""
-        if pattern not in self._searches:
-            self._searches[pattern] = list(filter(pattern.search, self.modes))
-        found = {*self._searches[pattern], *filter(pattern.search, self.edits)}
+        original = self._original or self
+        if pattern not in original._searches:
+            original._searches[pattern] = list(filter(pattern.search, original.modes))
+        found = {*original._searches[pattern], *filter(pattern.search, self.edits)}
         return sorted(name for name in found if name in self.modes)
 
-    def under(self, folder: str) -> list[str]:
-        return [name for name in self.modes if name.startswith(f"{folder}/")]
+    def under(self, *folders: str) -> list[str]:
+        return self.search(re.compile(f"^({'|'.join(map(re.escape, folders))})/"))
 
     def resolve(self, name: str, links: int = _MOST_LINKS) -> str | None:
         """Return the path that a name stands for, or None if it leaves the tree or its links go round."""
@@ -124,15 +140,14 @@ class Listing:
         """Return the listing with these files put in, and without any file that stands in their way."""
         new = [name for name, file in edits.items() if file and name not in self.modes]
         above = {folder for name in new for folder in folders_above(name) if folder in self.modes}
-        below = tuple(f"{name}/" for name in new)
-        inside = [name for name in self.modes if name.startswith(below)] if below else []
+        inside = self.under(*sorted(new)) if new else []
         edits = {**dict.fromkeys([*above, *inside]), **edits}
         modes = self.modes | {name: file.mode for name, file in edits.items() if file}
         for name in edits:
             if not edits[name]:
                 modes.pop(name, None)
         listing = Listing(modes, self._read, {**self.edits, **edits})
-        listing._searches = dict(self._searches)
+        listing._original = self._original or self
         return listing
 
 
@@ -147,7 +162,21 @@ def text(file: File) -> str:
 
 
 def folders_above(name: str) -> list[str]:
-    return [str(folder) for folder in PurePosixPath(name).parents][-2::-1]
+    return [name[:end] for end, character in enumerate(name) if character == "/"]
+
+
+def _read_blobs(repository: Repository, ids: dict[str, str], names: list[str]) -> list[bytes]:
+    if unread := sorted({ids[name] for name in names} - _blobs.keys()):
+        data, end = repository.ask("cat-file", "--batch=%(objectsize)", stdin="\n".join(unread).encode()), -1
+        for blob in unread:
+            start = data.index(b"\n", end + 1) + 1
+            if not (size := data[end + 1 : start - 1]).isdigit():
+                raise Refusal(
+                    f"The repository {repository.name!r} lacks the object {blob}. Use a full clone."
+                )
+            end = start + int(size)
+            _blobs[blob] = data[start:end]
+    return [_blobs[ids[name]] for name in names]
 
 
 def _git_modes(modes: dict[str, int]) -> dict[str, int]:

@@ -20,7 +20,7 @@ _INSTALLED = re.compile(r"(^|/)(node_modules|site-packages|\.claude/worktrees)/"
 _DOCUMENT = re.compile(
     r"(?!(.*/)?(requirements|constraints|CMakeLists)[^/]*$).*\.(md[cx]?|markdown|rst|txt)", re.I
 )
-_DECLARED_NAME = re.compile(r"""(?m)^name[ \t]*[:=][ \t]*["']?([^\s"']+)""")
+_DECLARED_NAME = re.compile(r"""(?m)^name[ \t]*[:=][ \t]*["']?([^\r\n"'#]*[^\s"'#])""")
 
 
 class AgentFile(NamedTuple):

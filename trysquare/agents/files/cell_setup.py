@@ -6,9 +6,10 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from trysquare.agents import bricks
-from trysquare.agents.files.agent_tree import AgentTree
+from trysquare.agents.files.agent_tree import AgentTree, declared_name
 from trysquare.agents.files.cell_tree import cell_tree, files_of
 from trysquare.archive.records import Given, Offer
+from trysquare.spec.bricks import SKILL_FILE
 from trysquare.spec.model import Contents, Digest, Inputs, digest
 from trysquare.workspace.cell_files import brought_files
 from trysquare.workspace.files import File
@@ -98,8 +99,9 @@ class CellSetup:
             "subagent": {name: _digest({"": file}) for name, file in self.subagents.items()},
             "MCP server": servers,
         }
+        aliases = {("skill", name): declared_name(files[SKILL_FILE]) for name, files in self.skills.items()}
         offers = (
-            Offer(kind, name.encode(errors="replace").decode(), key[:12])
+            Offer(kind, name.encode(errors="replace").decode(), key[:12], aliases.get((kind, name)) or "")
             for kind, named in kinds.items()
             for name, key in named.items()
         )
