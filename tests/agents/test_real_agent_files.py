@@ -161,7 +161,7 @@ def test_two_refs_measure_a_skill_a_nested_rule_and_a_hook_on_an_older_etalon(re
     }
     expected = {name: name not in ("other", "edited") for name in tests} | {"delivered": False, "touched": []}
     assert [row["metrics"] for row in real.rows()] == [expected] * 2
-    assert "| skill bugfix | 1/1 | 1/1 |\n| skill other | - | 0/1 |" in real.read("synthesis.md")
+    assert "| skill bugfix | 1/1 | 1/1 |\n| skill other | \\- | 0/1 |" in real.read("synthesis.md")
     assert "No run of “better” used the skill other" in real.read("synthesis.html")
 
 
@@ -264,3 +264,18 @@ def test_a_rehearsal_fails_rules_that_still_arrive_and_a_skill_with_another_body
     output = stage("rehearse", code=1)
     assert "the etalon's .pi/APPEND_SYSTEM.md should be gone" in output
     assert "the skill tidy does not reach the model as the cell has it: it lacks 'tidy-BODY'" in output
+
+
+@pytest.mark.parametrize("cli", ["claude", "codex"])
+def test_a_rehearsal_fails_a_given_hook_whose_script_setup_does_not_make(stage, cli):
+    name, _ = hook(cli)
+    stage.use(cli).write({"given/settings.json": hook(cli)[name]})
+    stage.give(hook={"files": {name: "given/settings.json"}})
+    stage.scenario["task"]["setup"] = "mkdir tools"
+    stage.scenario["variants"] |= {
+        "made": {"harness": ["hook"], "setup": "cp /bin/true tools/hook.sh"},
+        "broken": {"setup": "false"},
+    }
+    output = stage("rehearse", code=1)
+    assert f"hook of {name} cannot start: the tree has no tools/hook.sh" in output
+    assert "! setup_failed: setup" in output and "failed for: base, broken." in output

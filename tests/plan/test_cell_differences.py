@@ -89,6 +89,7 @@ def hooks(command):
         (hooks('"$CLAUDE_PROJECT_DIR"/tools/h.sh'), "a Stop hook of .claude/settings.json cannot start", 1),
         (hooks("sh tools/h.sh"), "the tree has no tools/h.sh. Bring it with `also`", 1),
         (hooks("./.claude/hooks/h") | {".claude/hooks/h": "true"}, "is not executable", 1),
+        (hooks("./.claude/hooks/h") | {".claude/hooks/h": "#!/usr/bin/env gone\n"}, "no program gone", 0),
         (hooks("./tools/h.sh || true"), "! In the cell 'rule', a Stop hook", 0),
         ({".mcp.json": '{"mcpServers": {"d": {"command": "not-installed"}}}'}, "no program not-installed", 0),
         ({".mcp.json": '{"mcpServers": {"d": {"command": "sh", "args": ["d.sh"]}}}'}, "MCP server d of", 1),

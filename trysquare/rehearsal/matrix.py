@@ -46,7 +46,11 @@ def rehearse_all(experiment: Experiment, events: Events, *, full: bool = False) 
 
 
 def _rehearse_cells(
-    experiment: Experiment, executor: Executor, model: ScriptedModel, say: Callable[[str], None], full: bool
+    experiment: Experiment,
+    executor: LocalExecutor,
+    model: ScriptedModel,
+    say: Callable[[str], None],
+    full: bool,
 ) -> None:
     """Rehearse each cell once, on the first task, and refuse if a cell's treatment does not arrive."""
     task = next(iter(experiment.tasks))

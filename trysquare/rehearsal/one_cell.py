@@ -9,7 +9,9 @@ from msgspec import Struct
 from trysquare.agents import agent, bricks
 from trysquare.agents.files.agent_tree import declared_name
 from trysquare.agents.files.cell_setup import CellSetup
-from trysquare.execution.executor import AttemptSpec, Executor
+from trysquare.errors import SetupFailed
+from trysquare.execution.executor import AttemptSpec
+from trysquare.execution.local import LocalExecutor
 from trysquare.processes.runner import Command
 from trysquare.rehearsal.files_check import own_skills
 from trysquare.rehearsal.script import TOOL_SEARCH, Received
@@ -19,7 +21,6 @@ from trysquare.sandbox.base import Job, Sandbox
 from trysquare.spec.model import Contents, Inputs
 from trysquare.workspace.files import remove
 from trysquare.workspace.listing import Listing
-from trysquare.workspace.repository import Repository
 
 
 class RehearsedCell(Struct, frozen=True):
@@ -27,7 +28,7 @@ class RehearsedCell(Struct, frozen=True):
 
     inputs: Inputs
     """These are the cell's inputs, less the bricks that were left out."""
-    setup: CellSetup
+    setup: CellSetup | None
     received: Received | None
     heard: str
     """This holds the text of every request, and so of each skill that the model loaded."""
@@ -51,11 +52,16 @@ class InOwnNetwork:
         return command if job.trusted else command._replace(argv=[*self._prefix, *command.argv])
 
 
-def rehearse(executor: Executor, model: ScriptedModel, inputs: Inputs, contents: Contents) -> RehearsedCell:
+def rehearse(
+    executor: LocalExecutor, model: ScriptedModel, inputs: Inputs, contents: Contents
+) -> RehearsedCell:
     inputs, left_out = _without_remote_servers(inputs, contents)
     source, folder = executor.fetch(inputs, None), executor.scratch / "temp/cell"
-    etalon = Listing.of_commit(Repository(source.folder, inputs.repo, ours=True), source.commit)
-    setup = CellSetup(inputs, contents, etalon)
+    try:
+        template = executor.host.template(inputs, source.commit, contents)
+    except SetupFailed as failed:
+        return RehearsedCell(inputs, None, None, "", f"setup_failed: {failed}", left_out)
+    setup = CellSetup(inputs, contents, Listing.of_template(template))
     # Agents call a skill by its folder's name or by its header's.
     names = (called for name, file in own_skills(setup).items() for called in (name, declared_name(file)))
     model.script = script(agent(inputs.cli).tools, list(dict.fromkeys(filter(None, names))))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from trysquare.agents import bricks
+from trysquare.agents.files.cell_setup import CellSetup
 from trysquare.agents.files.startup import local_servers, obstacles
 from trysquare.agents.model_names import same_model
 from trysquare.rehearsal.files_check import ASIDES, file_faults, flat
@@ -15,7 +16,7 @@ _DESCRIPTION_START = 40
 
 
 def faults(cell: RehearsedCell, reference: RehearsedCell | None, contents: Contents) -> Iterator[str]:
-    if cell.failure or not cell.received:
+    if cell.failure or not (cell.received and cell.setup):
         yield cell.failure or "the model received no request"
         return
     inputs, received = cell.inputs, cell.received
@@ -29,18 +30,18 @@ def faults(cell: RehearsedCell, reference: RehearsedCell | None, contents: Conte
         if absent := next((line for line in text.split("\n") if flat(line) not in heard), None):
             yield f"`{key}` does not reach the model: it lacks {absent.strip()[:80]!r}"
     yield from file_faults(cell.setup, flat(cell.heard))
-    for obstacle in obstacles(cell.setup.tree, on_this_machine=not inputs.image):
-        # `setup` may make what the commit lacks.
-        if obstacle.file in cell.setup.brought and not inputs.setup:
-            yield obstacle.text
-    yield from (f"{brick} is not offered to the model" for brick in _absent_bricks(cell, heard, contents))
+    found = obstacles(cell.setup.tree, on_this_machine=not inputs.image)
+    yield from (obstacle.text for obstacle in found if obstacle.file in cell.setup.brought)
+    yield from (
+        f"{brick} is not offered to the model" for brick in _absent_bricks(cell, cell.setup, heard, contents)
+    )
     if not same_model(inputs.model, received.model):
         yield f"the request is for the model {received.model}, not {inputs.model}"
     if reference and reference.received and _same_level(cell, received, reference, reference.received):
         yield f"thinking {inputs.thinking} makes the same request as {reference.inputs.thinking}"
 
 
-def _absent_bricks(cell: RehearsedCell, heard: str, contents: Contents) -> Iterator[str]:
+def _absent_bricks(cell: RehearsedCell, setup: CellSetup, heard: str, contents: Contents) -> Iterator[str]:
     for kind, listed in (("skill", bricks.skills), ("subagent", bricks.subagents)):
         for definition in listed(cell.inputs, contents):
             # Long descriptions are shortened, and a skill may be meant only for the prompt to name.
@@ -49,8 +50,8 @@ def _absent_bricks(cell: RehearsedCell, heard: str, contents: Contents) -> Itera
             if not (offered or definition.header.get("disable-model-invocation")):
                 yield f"the {kind} {definition.name}"
     servers = [server.name for server in bricks.servers(cell.inputs, contents)]
-    for file, server, argv in local_servers(cell.setup.tree):
-        servers += [server] if file in cell.setup.brought and argv[0] not in bricks.DOWNLOADERS else []
+    for file, server, argv in local_servers(setup.tree):
+        servers += [server] if file in setup.brought and argv[0] not in bricks.DOWNLOADERS else []
     for server in servers:
         name = re.sub(r"[\W_]", ".", server)
         tools = " ".join(cell.received.tools if cell.received else ())

@@ -91,7 +91,7 @@ def front_matter(text: str, *, subagent: bool = False) -> tuple[dict[str, Any], 
     if not (match := _FRONT_MATTER.match(text)):
         return {}, text
     quoted = _PLAIN_VALUE_WITH_COLON.sub(
-        lambda line: line[1] + json.dumps(line[2], ensure_ascii=False), match[1]
+        lambda line: line[1] + json.dumps(line[2].rstrip(), ensure_ascii=False), match[1]
     )
     try:
         header = YAML(typ="safe", pure=True).load(quoted if subagent else match[1])

@@ -12,7 +12,7 @@ from trysquare.agents.files import settings
 from trysquare.agents.files.agent_tree import AgentTree
 from trysquare.spec.reader import INTERPRETER
 from trysquare.workspace.files import EXECUTABLE
-from trysquare.workspace.listing import content
+from trysquare.workspace.listing import content, text
 
 _PROJECT_FOLDER = re.compile(r"\$\{?CLAUDE_PROJECT_DIR(:-\.)?\}?|\$\(git rev-parse --show-toplevel\)")
 _SHELL_WORDS = {
@@ -84,8 +84,8 @@ def _obstacle(tree: AgentTree, words: list[str], on_this_machine: bool) -> tuple
     if re.search("[$~`]", program) or program in _SHELL_WORDS:
         return None
     in_tree = "/" in program and not program.startswith("/")
-    if not in_tree and on_this_machine and not shutil.which(program):
-        return f"this machine has no program {program}. Install it", False
+    if not in_tree and on_this_machine and (absent := _absent(program)):
+        return absent
     if not (in_tree or (INTERPRETER.fullmatch(program) and re.fullmatch(r"[\w.][\w./ -]*\.\w+", script))):
         return None
     path = posixpath.normpath(program if in_tree else script)
@@ -95,4 +95,10 @@ def _obstacle(tree: AgentTree, words: list[str], on_this_machine: bool) -> tuple
         return f"{path} is not executable. Run chmod +x on it", True
     if in_tree and re.match(rb"#![^\n]*\r\n", content(file)):
         return f"{path} has CRLF line ends. Save it with LF", True
+    if in_tree and (first_line := re.match(r"#! *(?:\S*/env +(?:-S +)?)?(\S+)", text(file))):
+        return _absent(first_line[1]) if on_this_machine else None
     return None
+
+
+def _absent(program: str) -> tuple[str, bool] | None:
+    return None if shutil.which(program) else (f"this machine has no program {program}. Install it", False)
