@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from trysquare.agents.files.sources import Sources
 from trysquare.archive.folder import Archive
 from trysquare.errors import suggestion
 from trysquare.spec.cells import Cells
@@ -29,7 +30,7 @@ def load(
     concurrency: int | None = None,
     timeout: float | None = None,
 ) -> Experiment:
-    """Read and check every file, without touching a repository or writing anything."""
+    """Read and check every file, without changing anything."""
     path = path / "scenario.toml" if path.is_dir() else path
     file = convert(read_toml(path, "scenario"), ScenarioFile, path)
     settings = load_config(path.parent, config)
@@ -57,6 +58,9 @@ def load(
 
     looks = check_looks(file, tasks, validators, reader)
 
+    with Sources(settings.machine, reader.contents) as sources:
+        built = cells.build(drafts, task_defaults, sources)
+
     name, hypothesis = file.scenario.name or path.stem, file.scenario.hypothesis
     etalon = tasks[""].etalon if "" in tasks else "suite"
     overrides = {"repetitions": repetitions, "concurrency": concurrency, "timeout": timeout}
@@ -67,7 +71,7 @@ def load(
         hypothesis=reader.file_text(hypothesis, "[scenario] hypothesis") if hypothesis else "",
         folder_name=_folder_name(f"{name}_{etalon}_{file.agent.provider}_{file.agent.model}") + f"_n{count}",
         tasks=tasks,
-        cells=cells.build(drafts, task_defaults),
+        cells=built,
         axes=cells.grid.axes,
         repetitions=count,
         # The looks were planned for the scenario's own count. Any other, such as a pilot's, runs in full.

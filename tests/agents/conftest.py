@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -64,6 +65,7 @@ class Stage(support.Lab):
 @pytest.fixture
 def stage(tmp_path):
     support.need((INSTALLED / "installed").exists(), "the agents are not installed: run .ci/install-agents")
+    support.need(shutil.which("rg", path="/usr/bin"), "opencode needs ripgrep")
     support.need_sandbox()
     support.need(offline.available(), "bwrap cannot give the agents a network of their own here")
     with ScriptedModel(lambda _: Reply("Done.")) as model, offline.own_network(model) as prefix:

@@ -78,6 +78,8 @@ class Event(Struct, omit_defaults=True):
     writes: list[str] = []
     """The files that a tool call wrote, relative to the tree."""
     usage: Usage | None = None
+    by_subagent: bool = False
+    """Only Claude Code shows the calls of its subagents."""
 
 
 class Transcript(Record):
@@ -142,11 +144,31 @@ class Conditions(Struct, frozen=True, omit_defaults=True):
     """The build variables, as NAME=value."""
 
 
+class Offer(Struct, frozen=True, array_like=True):
+    """A skill, a subagent or an MCP server that an agent could use."""
+
+    kind: str
+    name: str
+    version: str
+    """The start of the digest of its content."""
+    alias: str = ""
+    """A skill is named after its folder. Some agents go by this name, from its header."""
+
+
+class Given(Struct, frozen=True):
+    """What an agent really found in its tree and its home."""
+
+    fingerprint: Digest
+    """Two runs of one task with the same fingerprint had the same treatment."""
+    offers: tuple[Offer, ...] = ()
+
+
 class Configuration(Record):
     conditions: Conditions
     inputs: Inputs
     model_answered: str | None = None
     thinking_answered: str | None = None
+    given: Given | None = None
 
 
 class Score(Record):

@@ -31,5 +31,7 @@ def command(where: Path, out: Path | None, repetitions: int | None, config: Path
         if not archive.exists and not archive.measures_only:
             raise archive.nothing_measured()
         rows = collect(experiment, archive).rows
-        changed = changed_inputs(experiment, (entry for entry in archive.runs.values() if entry.result))
+        paid = (entry for entry in archive.runs.values() if entry.result)
+        unfinished = any(row.state in ("missing", "empty") for row in rows)
+        changed = changed_inputs(experiment, paid, unfinished=unfinished)
     Screen().say("\n".join(status_lines(archive, rows, changed)))

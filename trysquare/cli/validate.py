@@ -12,7 +12,9 @@ from trysquare.execution.requirements import Requirements
 from trysquare.launch.events import Events
 from trysquare.launch.ping import ping_all
 from trysquare.loading import load
+from trysquare.plan.cell_differences import CellDifferences
 from trysquare.plan.preconditions import check_files, local_commits, oversights
+from trysquare.terminal.cell_differences import difference_lines
 from trysquare.terminal.scenario import blindness, size
 from trysquare.terminal.screen import Screen
 from trysquare.validators import MODES
@@ -36,6 +38,8 @@ def command(scenario: Path, ping: bool, config: Path | None) -> None:
         if problem := MODES[validator.mode].problem(validator):
             raise Refusal(problem)
     commits = local_commits(experiment, experiment.tasks.values(), {})
+    differences = CellDifferences(experiment, commits)
+    differences.check(experiment.cells)
     say(f"{experiment.title}\n  matrix     {size(experiment)}")
     pins = list(dict.fromkeys((task.repo, task.etalon) for task in experiment.tasks.values()))
     for repo, etalon in pins[:5]:
@@ -52,6 +56,7 @@ def command(scenario: Path, ping: bool, config: Path | None) -> None:
         needed = replace(Requirements.of(experiment, experiment.cells), validators=())
         missing = executor.missing(needed) if ping or not cluster else []
         for line in (
+            *difference_lines(differences),
             *blindness(experiment),
             *oversights(experiment),
             *(f"! {problem}" for problem in missing),

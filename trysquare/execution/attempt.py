@@ -19,8 +19,9 @@ from msgspec.structs import replace
 
 from trysquare.agents import agent
 from trysquare.agents.base import Output, Reading, Request
+from trysquare.agents.files.placing import placement
 from trysquare.archive.files import file_digest, write, write_record
-from trysquare.archive.records import RESULTS, Conditions, Transcript
+from trysquare.archive.records import RESULTS, Conditions, Given, Transcript
 from trysquare.errors import DamagedTree, Interrupted, SetupFailed
 from trysquare.execution.executor import AttemptResult, AttemptSpec, files_of
 from trysquare.execution.host import Host
@@ -30,7 +31,7 @@ from trysquare.sandbox.base import INSIDE, Place
 from trysquare.spec.cells import FEEDBACK_HEADING
 from trysquare.spec.model import Contents, Digest, Inputs
 from trysquare.workspace import extension
-from trysquare.workspace.cell_files import given_files, hide_from_git, placed_files
+from trysquare.workspace.cell_files import commit_placed
 from trysquare.workspace.files import remove
 from trysquare.workspace.patch import Files, capture
 from trysquare.workspace.source import Source
@@ -53,6 +54,7 @@ class StartedAttempt(Struct):
     """The tree and the home, as the agent sees them."""
     secrets: dict[str, str]
     started: datetime
+    given: Given | None = None
 
 
 def perform(host: Host, spec: AttemptSpec, folder: Path) -> AttemptResult:
@@ -63,8 +65,9 @@ def perform(host: Host, spec: AttemptSpec, folder: Path) -> AttemptResult:
             (folder / "tree").mkdir()
             return _conclude(host, _run_agent(host, spec, folder / "tree", None, folder), folder)
         with host.lend(spec.inputs, spec.commit, spec.contents) as (tree, placed):
-            hide_from_git(tree, placed.keys() - given_files(spec.inputs))
-            attempt = _run_agent(host, spec, tree.path, tree.template.source, folder)
+            commit_placed(tree, placed)
+            given = placement(spec.inputs, spec.contents, tree.template).given
+            attempt = _run_agent(host, spec, tree.path, tree.template.source, folder, given)
             return _conclude(host, attempt, folder, tree, placed)
     except SetupFailed as failure:
         return AttemptResult("setup_failed", str(failure))
@@ -94,14 +97,14 @@ def recover(host: Host, folder: Path) -> AttemptResult | None:
     with closing(Host(machine, host.limits, host.scratch, host.hidden)) as then:
         try:
             template = then.template(replace(inputs, image=conditions.image), conditions.commit, contents)
-            placed = placed_files(inputs, contents, template, agent(inputs.cli).rules_files)
+            placed = placement(inputs, contents, template).files
             return _conclude(host, attempt, folder, Tree.left_behind(template, Path(attempt.tree)), placed)
         except DamagedTree as damage:
             return _without_patch(host, folder, damage)
 
 
 def _run_agent(
-    host: Host, spec: AttemptSpec, tree: Path, source: Source | None, folder: Path
+    host: Host, spec: AttemptSpec, tree: Path, source: Source | None, folder: Path, given: Given | None = None
 ) -> StartedAttempt:
     inputs, workspace = spec.inputs, host.workspace(tree, folder, spec.inputs, source)
     place, inside = workspace.place, host.sandbox.inside(workspace.place)
@@ -132,6 +135,7 @@ def _run_agent(
         inside=(str(inside.tree), str(inside.home)),
         secrets=host.named_variables | invocation.secrets,
         started=datetime.now(UTC).replace(microsecond=0),
+        given=given,
     )
     write(folder / "started.json", msgspec.json.encode(attempt))
     access = {
@@ -150,7 +154,8 @@ def _conclude(
     files = files_of(folder)
     patch = files / "diff.patch"
     patch.touch()
-    changes = capture(tree, placed or {}, patch, files / "base.patch", host.thread_dir) if tree else []
+    base, not_work = files / "base.patch", agent(attempt.inputs.cli).layout.by_products
+    changes = capture(tree, placed or {}, patch, base, host.thread_dir, not_work) if tree else []
     reading = _read(attempt, folder, worked=bool(changes))
     paths = {attempt.tree: str(INSIDE.tree), str(folder / "home"): str(INSIDE.home)}
     redaction = Redaction(attempt.secrets | reading.secrets, paths | host.private_paths)
@@ -176,6 +181,7 @@ def _conclude(
         conditions=attempt.conditions,
         model=reading.model,
         thinking=reading.thinking,
+        given=attempt.given,
     )
     if tree or not attempt.conditions.commit:
         result.save(folder)

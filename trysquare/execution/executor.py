@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from trysquare.archive.files import write
-from trysquare.archive.records import RESULTS, Cause, Change, Conditions, Ending, Usage
+from trysquare.archive.records import RESULTS, Cause, Change, Conditions, Ending, Given, Usage
 from trysquare.execution.requirements import Requirements
 from trysquare.spec.model import Contents, Digest, Inputs, Validator
 from trysquare.validators.base import Answer, ScoringInput
@@ -52,6 +52,7 @@ class AttemptResult(Struct):
     conditions: Conditions | None = None
     model: str | None = None
     thinking: str | None = None
+    given: Given | None = None
 
     @property
     def is_scored(self) -> bool:

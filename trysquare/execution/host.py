@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from trysquare import sandbox
-from trysquare.agents import agent
+from trysquare.agents.files.placing import placement
 from trysquare.errors import DamagedTree, Interrupted, Refusal, SetupFailed
 from trysquare.execution.once import Once
 from trysquare.execution.redaction import Redaction, credentials
@@ -22,7 +22,6 @@ from trysquare.sandbox.programs import locate
 from trysquare.spec.config import address, is_url
 from trysquare.spec.model import Contents, Experiment, Inputs, Limits, Machine, Program, digest
 from trysquare.workspace import cargo
-from trysquare.workspace.cell_files import placed_files
 from trysquare.workspace.files import remove
 from trysquare.workspace.patch import Files, place
 from trysquare.workspace.pool import Trees
@@ -134,7 +133,7 @@ class Host:
         """Lend a private tree as the agent finds it, with the files that the cell put in it."""
         template = self.template(inputs, commit, contents)
         try:
-            placed = placed_files(inputs, contents, template, agent(inputs.cli).rules_files)
+            placed = placement(inputs, contents, template).files
             with self._trees.lend(template) as tree:
                 place(tree.path, placed)
                 yield tree, placed
@@ -165,7 +164,8 @@ class Host:
 
     def _template_folder(self, inputs: Inputs, commit: str) -> Path:
         where = (self.image(inputs.image), self.machine.isolation.backend, self.machine.build.sccache)
-        return self.scratch / "templates" / digest([commit, inputs.history, inputs.setup, *where])[:16]
+        setups = (inputs.setup, *filter(None, [inputs.cell_setup]))
+        return self.scratch / "templates" / digest([commit, inputs.history, *setups, *where])[:16]
 
     def _make_template(self, folder: Path, inputs: Inputs, commit: str, contents: Contents) -> Template:
         source, build = self.source(inputs.repo, inputs.etalon, commit), self.machine.build
@@ -180,8 +180,8 @@ class Host:
                 if is_rust:
                     store = cargo.store(build, address(self.machine, inputs.repo)) if inputs.setup else None
                     stack.enter_context(cargo.warming(tree, store, folder.name))
-                if inputs.setup:
-                    self._run_setup(inputs.setup, contents, self.workspace(tree, temp, inputs, source))
+                for setup in filter(None, (inputs.setup, inputs.cell_setup)):
+                    self._run_setup(setup, contents, self.workspace(tree, temp, inputs, source))
 
         return Template(folder, source, inputs.history, prepare if inputs.setup or is_rust else None)
 

@@ -31,7 +31,12 @@ class Requirements(Struct, frozen=True):
         for inputs in every:
             if name := agent(inputs.cli).program:
                 programs[name] = "the agent"
-            for role, program in (("the agent", inputs.command), ("setup", inputs.setup)):
+                programs |= dict.fromkeys(agent(inputs.cli).tools.programs, "the agent")
+            for role, program in (
+                ("the agent", inputs.command),
+                ("setup", inputs.setup),
+                ("setup", inputs.cell_setup),
+            ):
                 if program and not program.file:
                     programs[program.words[0]] = role
         for task in experiment.tasks.values():

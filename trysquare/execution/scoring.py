@@ -15,7 +15,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trysquare.agents import agent
+from trysquare.agents.files.placing import placement
 from trysquare.assay.globs import matches
 from trysquare.assay.suite import Execution, Retry
 from trysquare.errors import DamagedTree, Refusal, SetupFailed
@@ -27,7 +27,6 @@ from trysquare.validators import MODES
 from trysquare.validators.base import Answer, BadAnswer, BadPatch, ScoringInput, UnpreparedTree
 from trysquare.validators.checks import built_in
 from trysquare.workspace import cargo, patch
-from trysquare.workspace.cell_files import placed_files
 from trysquare.workspace.files import LINK, File
 from trysquare.workspace.git import GitError
 from trysquare.workspace.workspace import Workspace
@@ -149,7 +148,7 @@ class RebuiltTrees:
     def original(self, name: str) -> File | None:
         run = self._run
         template = self._host.template(run.inputs, run.commit, run.contents)
-        placed = placed_files(run.inputs, run.contents, template, agent(run.inputs.cli).rules_files)
+        placed = placement(run.inputs, run.contents, template).files
         return placed.get(name, template.file(name))
 
     def etalon(self) -> tuple[Path, Collection[str]]:

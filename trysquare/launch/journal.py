@@ -101,6 +101,7 @@ class Journal:
                 inputs=result.inputs,
                 model_answered=result.model,
                 thinking_answered=result.thinking,
+                given=result.given,
             ),
             files,
         )

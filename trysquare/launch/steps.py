@@ -11,6 +11,7 @@ from trysquare.execution.requirements import Requirements
 from trysquare.launch.conditions import EveryCellOverflows, FailureStreak, PaidCall
 from trysquare.launch.events import Advanced, CellStopped, Progress, RunEnded, ValidatorFailed
 from trysquare.launch.launch import Launch
+from trysquare.plan.cell_differences import CellDifferences
 from trysquare.plan.preconditions import check_repository
 from trysquare.plan.scores import check_name_is_free
 from trysquare.spec.model import Judging, Run, Validator
@@ -35,6 +36,12 @@ def preflight(launch: Launch) -> None:
     # A source that cannot be fetched should be met while the old runs still stand.
     for task in {run.task for run in plan.wanted} if plan.overwritten else ():
         fetch(launch, task)
+    # The cells can be compared on the etalon of a URL only once that is cloned.
+    if unseen := {run.task for run in plan.pending if run.task not in plan.differences.seen}:
+        for task in unseen:
+            fetch(launch, task)
+        cloned = {(t.repo, t.etalon): launch.commits[t.id] for t in map(experiment.tasks.__getitem__, unseen)}
+        CellDifferences(experiment, plan.commits | cloned).check(cells)
     archive.write_looks(plan.early_stopping.record if plan.early_stopping.record.looks else None)
     if plan.overwritten or not archive.runs:
         remove(launch.executor.scratch / "templates")

@@ -8,7 +8,7 @@ import msgspec
 from trysquare.archive.files import write
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import FORMAT, Measures
-from trysquare.report import charts, failure_reasons, method, numbers, stamp, stops, tables
+from trysquare.report import agent_setup, charts, failure_reasons, method, numbers, stamp, stops, tables
 from trysquare.report.analysis import Analysis
 from trysquare.report.caveats import caveats
 from trysquare.report.finding import finding
@@ -39,6 +39,9 @@ def render(
     of_cells = (tables.scores, tables.costs, tables.tasks, tables.endings, tables.spend)
     of_gaps = (tables.gaps, tables.intervals, tables.factors, tables.task_gaps)
     built = {table.__name__: table(analysis) for table in (*of_cells, *of_gaps)}
+    given = agent_setup.AgentSetup(analysis)
+    weaknesses += given.caveats()
+    built["used"] = given.table()
     built["looks"] = stops.table(analysis)
     built["criterion"] = tables.means(analysis, analysis.on_criterion)
     built["means"] = tables.means(analysis, [] if analysis.sample.tasks else analysis.means)
@@ -51,7 +54,7 @@ def render(
         "finding": found,
         "caveats": weaknesses,
         "tables": built,
-        "legends": method.legends(analysis),
+        "legends": method.legends(analysis) | {"used": agent_setup.LEGEND},
         "reasons": failure_reasons.reasons(analysis, links),
         "setup": setup,
         "descriptions": {name: c.description for name, c in experiment.cells.items() if c.description},
@@ -111,6 +114,6 @@ def _terminal_tables(analysis: Analysis, built: dict[str, tables.TextTable]) -> 
     if built["gaps"]:
         marks = "* is claimed" if analysis.sample.tasks else "typical run; * is a lead unless claimed below"
         caption = f"Gaps to {quoted(analysis.verdict.reference)} ({marks}, o is inconclusive)"
-        shown = filter(None, (built[name] for name in ("gaps", "spend", "looks")))
+        shown = filter(None, (built[name] for name in ("gaps", "spend", "used", "looks")))
         return [caption, *(line for table in shown for line in (*table.lines(), ""))]
     return ["Scores", *built["scores"].lines(), ""] if built["scores"] else []

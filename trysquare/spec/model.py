@@ -63,6 +63,17 @@ class Brick(Struct, frozen=True, omit_defaults=True):
     load: str = ""
 
 
+class AgentFiles(Struct, frozen=True, omit_defaults=True):
+    """These files take the place of the etalon's own agent files. They count by content, not by origin."""
+
+    files: dict[str, Digest] = {}
+    executable: tuple[str, ...] = ()
+    also: tuple[str, ...] = ()
+    """The etalon's files that match these globs are taken out too."""
+    problem: str | None = None
+    """This says why the files could not be read. It is refused only where a run needs them."""
+
+
 class Inputs(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """These are all that decides a paid run. Runs may share a row of a table only when they are equal."""
 
@@ -70,6 +81,8 @@ class Inputs(Struct, frozen=True, omit_defaults=True, kw_only=True):
     etalon: str = ""
     history: bool = True
     setup: Program | None = None
+    cell_setup: Program | None = None
+    """A cell's own `setup` runs after the task's."""
     cli: str
     provider: str
     model: str
@@ -81,17 +94,23 @@ class Inputs(Struct, frozen=True, omit_defaults=True, kw_only=True):
     memory: str | None = None
     prompt: Digest
     context: Digest | None = None
-    """This text replaces the rules file."""
+    """This text replaces all the rules."""
     no_context: bool = False
     context_append: Digest | None = None
     system: Digest | None = None
     bricks: tuple[Brick, ...] = ()
+    with_imports: dict[str, Digest] = {}
+    """Where `context` or `context_append` imports other files, this gives its whole text under that key."""
+    agent_files: AgentFiles | None = None
+    edition: int = 1
+    """This says how the inputs become a tree and a home. The first release's runs have edition 1."""
 
     def digests(self) -> Iterator[Digest]:
-        programs = (program.file for program in (self.setup, self.command) if program)
+        programs = (program.file for program in (self.setup, self.cell_setup, self.command) if program)
         yield from filter(None, (self.prompt, self.context, self.context_append, self.system, *programs))
-        for brick in self.bricks:
-            yield from brick.files.values()
+        yield from self.with_imports.values()
+        for holder in filter(None, (*self.bricks, self.agent_files)):
+            yield from holder.files.values()
 
 
 class Hidden(Struct, frozen=True):

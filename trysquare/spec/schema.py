@@ -74,6 +74,12 @@ class ProtocolTable(Table, frozen=True):
     looks: Annotated[tuple[Annotated[int, Meta(ge=1)], ...], Meta(max_length=20)] = ()
 
 
+class AgentFilesTable(Table, frozen=True):
+    ref: Name | None = None
+    path: str | None = None
+    also: tuple[Name, ...] = ()
+
+
 class Delta(Table, frozen=True):
     """A delta says how a cell differs from the task and the agent as the scenario gives them."""
 
@@ -81,6 +87,7 @@ class Delta(Table, frozen=True):
     prompt_template: Text | None = None
     context: Text | bool | None = None
     context_append: Text | None = None
+    agent_files: AgentFilesTable | bool | None = None
     system: Text | None = None
     thinking: Name | None = None
     model: Name | None = None

@@ -21,6 +21,7 @@ _PLAIN_WORDS = {
     "`bool`": "true or false",
     "`array`": "a list",
     "`object`": "a table",
+    "`bool | object`": "a table, or false",
     " | null": "",
 }
 

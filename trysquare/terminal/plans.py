@@ -17,6 +17,7 @@ from trysquare.plan.plan import Plan
 from trysquare.plan.preconditions import oversights
 from trysquare.report.planning import reach_line
 from trysquare.spec.model import Run
+from trysquare.terminal.cell_differences import difference_lines
 from trysquare.terminal.scenario import blindness, changed_lines, size
 from trysquare.terminal.screen import stop_line
 from trysquare.wording import counted, shown, span
@@ -63,6 +64,7 @@ def _plan_lines(plan: Plan) -> Iterator[str]:
         backend = experiment.machine.isolation.backend
         note = ": no sandbox, so agents can reach your files" if backend == "none" else ""
         yield f"  isolation  {backend}{note}"
+    yield from difference_lines(plan.differences) if pending and not plan.changed else ()
     yield from blindness(experiment)
     yield from oversights(experiment)
     for key, value in experiment.overrides.items():
