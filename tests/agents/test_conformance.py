@@ -51,14 +51,18 @@ def test_a_401_is_a_provider_error(real):
 
 
 def test_a_stream_that_is_cut_after_an_edit_is_not_scored_and_keeps_its_spend(real):
-    # opencode has no setting for its retries, which take 70 seconds unless an error ends them.
-    last = Reply(status=400) if real.cli == "opencode" else Reply("Half a", fault="cut")
-    real.replies(edit(real.cli), Reply("Half a", fault="cut"), last)
+    def script(request):
+        if len(real.model.received) == 1:
+            return edit(real.cli)
+        # An error ends opencode's retries, which take 70 seconds, and the launch's wait for the outage.
+        ends = not request.results or (real.cli == "opencode" and len(real.model.received) > 2)
+        return Reply(status=400) if ends else Reply("Half a", fault="cut")
+
+    real.model.script = script
     real("run", code=1)
     row = real.row()
     assert (row["state"], row["ending"], row["metrics"]) == ("empty", "provider_error", {})
-    [attempt] = real.run_folder(row).rglob("attempt.json")
-    usage = json.loads(attempt.read_text())["usage"]
+    usage = real.record("attempts/1/attempt.json")["usage"]
     # The Messages format bills a prompt as its reply starts, so there the cut ones count too.
     assert usage["input"] >= BILL.input if real.cli == "claude" else tokens(usage) == tokens(BILL)
     assert usage["turns"] == 1

@@ -20,8 +20,9 @@ from msgspec.structs import replace
 
 from trysquare.agents import agent, login_copy
 from trysquare.agents.base import Output, Reading, Request
+from trysquare.agents.files.placing import placement
 from trysquare.archive.files import file_digest, write, write_record
-from trysquare.archive.records import RESULTS, Conditions, Transcript
+from trysquare.archive.records import RESULTS, Conditions, Given, Transcript
 from trysquare.errors import DamagedTree, Interrupted, SetupFailed
 from trysquare.execution.executor import AttemptResult, AttemptSpec, files_of
 from trysquare.execution.host import Host, network_folder
@@ -32,7 +33,7 @@ from trysquare.sandbox.base import INSIDE, Place
 from trysquare.spec.cells import FEEDBACK_HEADING
 from trysquare.spec.model import Contents, Digest, Inputs
 from trysquare.workspace import extension
-from trysquare.workspace.cell_files import given_files, hide_from_git, placed_files
+from trysquare.workspace.cell_files import commit_placed
 from trysquare.workspace.files import remove
 from trysquare.workspace.ignored import NOTE
 from trysquare.workspace.patch import Files, capture
@@ -56,6 +57,7 @@ class StartedAttempt(Struct):
     """The tree and the home, as the agent sees them."""
     secrets: dict[str, str]
     started: datetime
+    given: Given | None = None
 
 
 def perform(host: Host, spec: AttemptSpec, folder: Path) -> AttemptResult:
@@ -66,7 +68,7 @@ def perform(host: Host, spec: AttemptSpec, folder: Path) -> AttemptResult:
             (folder / "tree").mkdir()
             return _conclude(host, _run_agent(host, spec, folder / "tree", None, folder), folder)
         with host.lend(spec.inputs, spec.commit, spec.contents) as (tree, placed):
-            hide_from_git(tree, placed.keys() - given_files(spec.inputs))
+            commit_placed(tree, placed)
             attempt = _run_agent(host, spec, tree.path, tree.template, folder)
             return _conclude(host, attempt, folder, tree, placed)
     except SetupFailed as failure:
@@ -97,7 +99,7 @@ def recover(host: Host, folder: Path) -> AttemptResult | None:
     with closing(Host(machine, host.limits, host.scratch, host.hidden)) as then:
         try:
             template = then.template(replace(inputs, image=conditions.image), conditions.commit, contents)
-            placed = placed_files(inputs, contents, template, agent(inputs.cli).rules_files)
+            placed = placement(inputs, contents, template).files
             return _conclude(host, attempt, folder, Tree.left_behind(template, Path(attempt.tree)), placed)
         except DamagedTree as damage:
             return _without_patch(host, folder, damage)
@@ -136,6 +138,7 @@ def _run_agent(
         inside=(str(inside.tree), str(inside.home)),
         secrets=host.named_variables | invocation.secrets | (host.secrets_in(template) if template else {}),
         started=datetime.now(UTC).replace(microsecond=0),
+        given=placement(inputs, spec.contents, template).given if template else None,
     )
     env, login = host.named_variables | invocation.env, invocation.login
     with (
@@ -157,7 +160,8 @@ def _conclude(
     redaction = Redaction(attempt.secrets | login_copy.settle(folder), paths | host.private_paths)
     patch, base = (files_of(folder) / name for name in ("diff.patch", "base.patch"))
     patch.touch()
-    changes = capture(tree, placed or {}, patch, base, host.thread_dir, redaction.files) if tree else []
+    edits = agent(attempt.inputs.cli).layout.by_products, redaction.files
+    changes = capture(tree, placed or {}, patch, base, host.thread_dir, *edits) if tree else []
     reading, visits = _read(attempt, folder, worked=bool(changes)), Visits(network_folder(folder))
     refused = sorted({redaction.text(name) for name in visits.refused})
     if refused and not ((changes and reading.ending in RESULTS) or (reading.usage and reading.usage.tokens)):
@@ -187,6 +191,7 @@ def _conclude(
         conditions=attempt.conditions,
         model=reading.model,
         thinking=reading.thinking,
+        given=attempt.given,
     )
     if tree or not attempt.conditions.commit:
         result.save(folder)

@@ -44,7 +44,7 @@ class KnownTests:
         declared = {cell.inputs[task.id].network for cell in experiment.cells.values()}
         network = own.network if run.inputs.network in declared else run.inputs.network
         inputs = replace(own, image=run.inputs.image, bricks=given, network=network)
-        place = (own.setup, own.history, inputs.image, network)
+        place = (own.setup, own.cell_setup, own.history, inputs.image, network)
         key = digest([run.commit, task.judging, task.solution, place, given])
         path = self._folder / f"{key[:16]}.json"
 

@@ -118,9 +118,8 @@ class Describer:
         own = self._experiment.cells[self._experiment.verdict.reference].inputs[task.id]
         # A system prompt stays with a command, which may name it among its arguments.
         system = own.system if own.command else None
-        return replace(
-            own, setup=None, context=None, context_append=None, no_context=False, system=system, bricks=()
-        )
+        left_out = dict.fromkeys(("setup", "cell_setup", "context", "context_append", "agent_files"))
+        return replace(own, **left_out, no_context=False, with_imports={}, system=system, bricks=())
 
     def _pay_for(self, due: Sequence[Task]) -> None:
         experiment = self._experiment

@@ -55,6 +55,12 @@ def check_out(source: Source, tree: Path, *, history: bool = True) -> None:
     source.read(attempt)
 
 
+def forget_old_commits(tree: Path) -> None:
+    """Remove every object that the tree's present commit does not need."""
+    for command in ("reflog expire --expire=now --all", "repack -adnq", "prune"):
+        git(tree, *command.split())
+
+
 def _only_commit(repository: Path, tree_id: str) -> str:
     return git(repository, "commit-tree", "-m", "Initial commit", tree_id).decode().strip()
 
@@ -66,6 +72,7 @@ class Template:
         self, folder: Path, source: Source, history: bool, setup: Callable[[Path], None] | None
     ) -> None:
         self.source = source
+        self.history = history
         self._seal = folder / "seal"
         self._ignored: dict[str, bool] = {}
         self._listed: dict[str, int] = {}
@@ -121,11 +128,6 @@ class Template:
         found = [os.lstat(f"{self.tree}/{name}") for name in self.stamps]
         return min(status.st_atime_ns for status in found), min(status.st_mtime_ns for status in found)
 
-    @cached_property
-    def tracked(self) -> frozenset[str]:
-        """Return the paths that git tracks in the template, which `setup` may have changed."""
-        return frozenset(paths(git(self.tree, "ls-files", "-z")))
-
     def ignored(self, names: Collection[str], work_dir: Path) -> set[str]:
         """Return the names that the template's rules ignore. An agent cannot hide work by adding a rule."""
         new = [name for name in names if name not in self.source.files] if self._rules else []
@@ -174,8 +176,7 @@ class Template:
         git(self.tree, "add", "--update")
         commit = _only_commit(self.tree, git(self.tree, "write-tree").decode().strip())
         git(self.tree, "update-ref", "HEAD", commit)
-        for command in ("reflog expire --expire=now --all", "repack -adnq", "prune"):
-            git(self.tree, *command.split())
+        forget_old_commits(self.tree)
 
     def _backdate(self) -> None:
         """Age the sources, since Python trusts its cache for one with the same size and second."""

@@ -1,0 +1,1 @@
+grep -q edited AGENTS.md
