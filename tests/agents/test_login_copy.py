@@ -1,6 +1,8 @@
 """Which run gets the refresh token, and what comes back to the user's file."""
 
 import json
+import os
+import signal
 import threading
 import time
 
@@ -65,6 +67,16 @@ def test_a_run_waits_while_the_token_would_expire_under_it_and_another_may_renew
         loans.save("a", {"own": entry("second", 9000)})
         thread.join()
     assert seen == ["access-second"]
+
+
+def test_a_token_that_the_agent_stores_after_the_launch_was_killed_reaches_the_user(loans):
+    loans.save("", {"own": entry("first", 9000)})
+    if not (launch := os.fork()):
+        with loans.lend("a"):
+            os.kill(os.getpid(), signal.SIGKILL)
+    os.waitpid(launch, 0)
+    loans.save("a", renewed := {"own": entry("second", 9000)})
+    wait_for(lambda: loans.read("") == renewed, 10)
 
 
 @pytest.mark.parametrize("left", [{}, {"own": {"type": "oauth", "access": "", "refresh": ""}}, "torn"])

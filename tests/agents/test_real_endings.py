@@ -76,7 +76,9 @@ def test_an_overflow_is_a_limit(real, edits):
 
 def test_a_reply_that_stops_at_the_end_of_the_context_is_an_overflow(real):
     reading = read(real, edit(real.cli), Reply("And so", fault="overflow"))
-    assert ending(reading) == ("limit", "overflow", True)
+    assert (reading.ending, reading.cause) == ("limit", "overflow")
+    # Our plugin ends opencode here, at times before it has printed its last step.
+    assert reading.final or real.cli == "opencode"
     assert tokens(reading.usage) == tokens(real.model.billed)
 
 

@@ -119,11 +119,11 @@ def test_three_runs_that_find_the_token_expired_renew_it_once_and_the_user_keeps
     assert not [secret for secret in ("refresh-token-", provider.access_token) if secret in archived(stage)]
 
 
-def test_a_token_that_is_renewed_as_the_launch_is_killed_reaches_the_user(stage):
+def test_a_token_that_was_renewed_before_the_launch_is_killed_reaches_the_user(stage):
     with provider_for(stage, "codex", subscription=True, company=False) as provider:
         stage.replies(Reply(fault="hang"))
         launch = stage.start("run")
-        wait_for(lambda: provider.spent)
+        wait_for(lambda: provider.received)
         os.kill(launch.pid, signal.SIGKILL)
         launch.communicate()
         wait_for(lambda: "refresh-token-1" in (stage.home / LOGINS["codex"]).read_text(), 10)

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.support import commit, git
+from tests.workspace.test_whole_commit import LARGE, with_large_file
 
 
 def measure(lab, etalon, by_url):
@@ -40,9 +41,11 @@ def test_a_sha256_repository_is_checked_like_any_other(sha256):
     lab.scenario["harness"] = {"notes": {"files": {"a.txt": "agent.sh"}}}
     lab.scenario["variants"]["rule"] = {"harness": ["notes"]}
     assert "'a.txt', which the repository 'demo' tracks" in lab("validate", code=1)
-    pointer = "version https://git-lfs.github.com/spec/v1\n"
-    commit(lab.repo, {".gitattributes": "*.bin filter=lfs\n", "big.bin": pointer}, tag="v1")
-    assert "(big.bin)" in lab("validate", code=1)
+    with_large_file(lab.repo)
+    lab.scenario["variants"]["rule"] = {"context": "A rule"}
+    lab.agent("wc -c < data.bin")
+    lab("run")
+    assert (lab.run_folder(lab.row()) / "session/stdout.log").read_text().split()[0] == str(len(LARGE))
 
 
 def clone_partly(lab, kind):

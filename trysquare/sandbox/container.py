@@ -88,7 +88,8 @@ class Docker:
     def wrap(self, job: Job) -> Command:
         assert job.container
         image, cpus, memory = job.container.image, job.container.cpus, job.container.memory
-        labels = [_owner(job.place.home), f"trysquare.tree={job.place.tree}"]
+        # podman would take a comma for the end of the label to look for.
+        labels = [_owner(job.place.home), f"trysquare.tree={job.place.tree}".replace(",", "")]
         options = [*self._options, *(f"--label={label}" for label in labels)]
         if job.door:
             holder = shlex.join([*options, *_holder_options(image, job.door)])
