@@ -87,6 +87,7 @@ def test_a_wrong_option_is_a_usage_error(lab):
     assert "Did you mean 'rule'" in lab("run", "--overwrite", "rul", code=1)
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_file_under_one_top_level_name(tmp_path):
     need(shutil.which("uv"), "uv is not on PATH")
     for name in ("trysquare", "tasks", "examples"):

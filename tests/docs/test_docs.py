@@ -78,6 +78,7 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], anchor
 
 
+@pytest.mark.slow
 def test_the_walk_through_and_the_doit_commands_run_as_written(lab):
     text = "".join(blocks("getting-started.md", "console") + blocks("commands.md", "console"))
     script = "\n".join(line[2:] for line in text.splitlines() if line.startswith("$ "))

@@ -52,6 +52,7 @@ def test_a_signal_or_a_full_disk_stands_only_if_it_repeats(tested, tmp_path, mis
     assert results(lab) == [True, False]
 
 
+@pytest.mark.slow
 def test_the_second_scoring_is_alone(tested, tmp_path):
     crowded = f"test $(ls {tmp_path}/in | wc -l) = 1"
     lab = tested(
@@ -65,6 +66,7 @@ def test_the_second_scoring_is_alone(tested, tmp_path):
     assert len((tmp_path / "scorings").read_text()) > 4
 
 
+@pytest.mark.slow
 def test_a_timeout_stands_only_if_it_repeats_and_is_then_named(tested, tmp_path):
     lab = tested(f"if test -f AGENTS.md || mkdir {tmp_path}/once; then sleep 99; fi")
     if len(lab.scenario["validation"]) == 1:

@@ -19,6 +19,7 @@ def results(lab):
     return {path: path.read_bytes() for path in lab.folder.glob("out/*/runs/*/*/run.json")}
 
 
+@pytest.mark.slow
 def test_fifty_kills_at_random_moments_lose_no_finished_run_and_repeat_none(lab):
     """Finished means that the agent got to its end, whether or not the harness lived to record it."""
     lab.scenario["protocol"] |= {"repetitions": 150, "concurrency": 3}
@@ -91,6 +92,7 @@ def test_a_second_launch_is_refused_and_status_shows_the_first(lab):
     assert "complete, 2 of 2 runs valid" in lab("status", lab.archive)
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_stops_the_launch_and_keeps_what_was_paid(lab):
     lab.scenario["protocol"] |= {"repetitions": 10, "concurrency": 2}
     lab.agent("sleep 0.2")
@@ -137,6 +139,7 @@ def test_an_agent_edited_during_a_launch_does_not_mix_into_it(lab):
     assert len(results(lab)) == 4
 
 
+@pytest.mark.slow
 def test_an_interrupted_overwrite_is_not_started_over_by_typing_it_again(lab):
     lab.scenario["protocol"]["concurrency"] = 1
     lab.agent(f"if test $(wc -l < {lab.root}/launches) = 4; then sleep 60; fi")
@@ -219,6 +222,7 @@ def test_a_judges_answer_that_the_launch_did_not_live_to_record_is_not_paid_agai
 
 
 @pytest.mark.parametrize("supervisor_too", [True, False])
+@pytest.mark.slow
 def test_time_spent_frozen_is_no_timeout(lab, supervisor_too):
     lab.one_cell()
     lab.scenario["protocol"]["timeout"] = 2

@@ -34,6 +34,7 @@ def test_correct_fixes_all_pass_though_the_test_binds_a_fixed_port(sealed, netwo
 
 
 @pytest.mark.parametrize(("parallel", "all_pass"), [(False, True), (True, False)])
+@pytest.mark.slow
 def test_without_a_sandbox_tests_take_turns_unless_the_config_says_otherwise(sealed, parallel, all_pass):
     sealed.config["isolation"] = {"backend": "none", "parallel_tests": parallel}
     sealed.scenario["protocol"]["repetitions"] = 4
@@ -141,6 +142,7 @@ def test_bodies_and_websockets_pass_whole_and_no_second_request_rides_on_the_fir
     assert sealed.log().split()[:5] == [whole, whole, "ONE", "TWO", "1"]
 
 
+@pytest.mark.slow
 def test_a_stream_of_100_megabytes_passes_in_bounded_memory(sealed):
     sealed.scenario["task"]["network"] = ["packages.example.org"]
     sealed.config["isolation"]["bind"] = ["../signals"]

@@ -5,6 +5,7 @@ import shlex
 from datetime import UTC, datetime, timedelta
 
 
+@pytest.mark.slow
 def test_an_old_reference_is_named_with_the_command_that_mends_it(lab):
     lab.one_cell()
     lab.scenario["protocol"]["repetitions"] = 6

@@ -23,6 +23,7 @@ def test_the_gate_answers_only_for_a_complete_and_current_matrix(lab):
     assert lab.launches == 8
 
 
+@pytest.mark.slow
 def test_a_matrix_is_exported_and_compared_with_another(lab):
     lab("run")
     first = lab.archive

@@ -86,6 +86,7 @@ def test_the_terminal_gets_no_control_character(archive):
     assert all(line.isprintable() for line in report.summary(archive).split("\n"))
 
 
+@pytest.mark.slow
 def test_a_browser_fetches_nothing_and_runs_nothing(archive, tmp_path):
     chromium = shutil.which("chromium")
     need(chromium, "chromium is not on PATH")

@@ -82,6 +82,7 @@ def test_no_descendant_is_alive_when_the_patch_is_taken(either, nap):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.slow
 def test_no_agent_outlives_the_harness(either, nap, number):
     either.agent(f"trap '' TERM; env -i setsid {nap} &\n{nap}")
     launch = either.start("run")
@@ -91,6 +92,7 @@ def test_no_agent_outlives_the_harness(either, nap, number):
     wait_for(lambda: not alive(nap))
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_an_agent_that_ignores_signals(either, nap):
     either.one_cell()
     either.agent(f"echo x > a.txt; {USAGE}; trap '' TERM; setsid {nap} &\n{nap}")
@@ -175,6 +177,7 @@ def test_an_endless_stream_ends_at_the_limit(lab):
     assert (lab.run_folder(lab.row()) / "session/stdout.log").stat().st_size == 2_000_000
 
 
+@pytest.mark.slow
 def test_the_harness_stays_small_while_an_agent_prints_a_gigabyte_line(lab):
     lab.one_cell()
     lab.agent("echo x > a.txt; printf '{'; head -c 1000000000 /dev/zero; echo")

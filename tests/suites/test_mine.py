@@ -95,6 +95,7 @@ def test_any_layout_can_be_mined_with_its_globs_and_its_setup(lab):
     assert "*.verify" in entry["hidden"]["protected"]
 
 
+@pytest.mark.slow
 def test_a_commit_whose_tests_hang_on_the_parent_is_waited_for_only_twice_and_dropped(lab):
     feature(lab.repo, "ant", f"test -e src/ant && exit; echo >> {lab.root}/hung; sleep 99\n")
     assert "1  has tests that time out" in lab(*MINE, "--repeats", 3, "--timeout", 1, code=1)

@@ -4,6 +4,7 @@ import tomli_w
 from trysquare.errors import Refusal
 
 
+@pytest.mark.slow
 def test_each_task_runs_on_its_own_repository_and_an_added_one_costs_only_itself(suite):
     suite("run", "--only-task", "bee", code=1)
     assert suite.launches == 2

@@ -75,6 +75,7 @@ def test_a_validator_that_no_longer_parses_leaves_no_report_looking_current(lab)
     assert lab.read("synthesis.json")["complete"] is False
 
 
+@pytest.mark.slow
 def test_a_validator_that_hangs_fails_at_the_timeout(lab):
     by_cell(lab, base="sleep 60")
     lab("run", "--timeout", "1", code=1)

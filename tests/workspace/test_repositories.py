@@ -31,6 +31,7 @@ def sha256(lab):
 
 
 @pytest.mark.parametrize(("by_url", "by_commit"), [(0, 0), (0, 1), (1, 0), (1, 1)])
+@pytest.mark.slow
 def test_a_sha256_repository_is_measured(sha256, by_url, by_commit):
     sha256.scenario["task"]["history"] = by_url == by_commit
     measure(sha256, git(sha256.repo, "rev-parse", "HEAD") if by_commit else "v1", by_url)
@@ -59,6 +60,7 @@ def clone_partly(lab, kind):
 
 @pytest.mark.parametrize("kind", ["blob:none", "tree:0"])
 @pytest.mark.parametrize(("by_url", "own_commit"), [(0, 0), (0, 1), (1, 0)])
+@pytest.mark.slow
 def test_a_partial_clone_is_measured(lab, kind, by_url, own_commit):
     clone_partly(lab, kind)
     measure(lab, commit(lab.repo, {"a.txt": "never pushed\n"}) if own_commit else "v1", by_url)

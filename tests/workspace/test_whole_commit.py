@@ -69,6 +69,7 @@ def test_a_submodule_comes_from_the_users_clone_and_is_refused_by_name_when_noth
 
 
 @pytest.mark.parametrize("stored", ["in the clone", "at its origin"])
+@pytest.mark.slow
 def test_a_large_file_is_in_the_tree_and_is_no_work_of_the_agents(either, stored):
     lab = either
     with_large_file(lab.repo)

@@ -82,6 +82,7 @@ def test_rules_are_the_cells_and_never_count_as_work(lab):
     assert [row["metrics"]["touched"] for row in lab.rows()] == [[]] * 4
 
 
+@pytest.mark.slow
 def test_setup_runs_once_and_its_paths_hold_in_every_copy(either):
     lab = either
     setup = (
@@ -115,6 +116,7 @@ def test_a_patch_still_applies_when_setup_writes_something_else_next_time(lab):
     assert lab.rows() == first
 
 
+@pytest.mark.slow
 def test_a_template_that_a_temp_cleaner_thinned_is_built_again(lab):
     lab("run", "--only", "base", code=1)
     next(lab.workdir.glob("matrices/*/templates/*/tree/a.txt")).unlink()
@@ -192,6 +194,7 @@ def test_etalons_that_are_commits_share_one_clone(lab):
         "echo to do > answers.txt",
     ],
 )
+@pytest.mark.slow
 def test_answers_that_setup_removes_are_gone_from_a_tree_without_history(lab, removal):
     commit(lab.repo, {"answers.txt": "THE ANSWER\n", "AGENTS.md": "Own rule\n"}, tag="v1")
     lab.scenario["task"] |= {"history": False, "setup": f"sh -c 'rm AGENTS.md; {removal}'"}
