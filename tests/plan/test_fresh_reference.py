@@ -4,6 +4,8 @@ import json
 import shlex
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 
 @pytest.mark.slow
 def test_an_old_reference_is_named_with_the_command_that_mends_it(lab):

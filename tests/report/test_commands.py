@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 
 def test_the_gate_answers_only_for_a_complete_and_current_matrix(lab):
     lab.scenario["protocol"]["repetitions"] = 4
