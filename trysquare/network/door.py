@@ -1,11 +1,14 @@
 """What a sandbox must know in order to connect a command to the proxy."""
 
 import os
-import socket
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
+
+if TYPE_CHECKING:
+    import socket
 
 PROXY_PORT = 28_471
 """The proxy has this port in every private network. It is below the ports that the kernel hands out."""
@@ -47,9 +50,12 @@ class Door(Struct, frozen=True):
         paths = {name: os.environ.get(name, "") for name in CERTIFICATE_VARIABLES}
         return {name: os.path.abspath(path) for name, path in paths.items() if os.path.exists(path)}  # noqa: PTH100, PTH110
 
-    def listen(self) -> socket.socket:
+    def listen(self) -> "socket.socket":
         """Return the socket at which the opener delivers."""
-        from trysquare.network.opener import DOOR, door_in  # It loads ctypes.
+        # Only a launch needs these, and every command imports this module.
+        import socket
+
+        from trysquare.network.opener import DOOR, door_in
 
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / DOOR).unlink(missing_ok=True)
