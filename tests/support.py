@@ -96,7 +96,8 @@ class Lab:
         self.config = {
             "repos": {"demo": "../repo"},
             "defaults": {"workdir": "../workdir", "draws": 200},
-            "isolation": {"backend": "none"},
+            # These scorings share nothing, and some tests need two at once.
+            "isolation": {"backend": "none", "parallel_tests": True},
         }
         self.scenario = {
             "task": {"repo": "demo", "etalon": "v1", "prompt": "Do the task"},

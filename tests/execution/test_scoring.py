@@ -60,7 +60,6 @@ def test_the_second_scoring_is_alone(tested, tmp_path):
         f"rmdir {tmp_path}/in/$$; test $ok = 0 || kill -KILL $$"
     )
     lab.scenario["protocol"]["repetitions"] = 2
-    lab.config["isolation"]["parallel_tests"] = True
     lab("run")
     assert results(lab) == [True] * 4
     assert len((tmp_path / "scorings").read_text()) > 4

@@ -29,6 +29,7 @@ def enclose(lab, prefix):
 def sealed(boxed, request) -> Lab:
     """The experiment in a network with a site on the ports 80 and 8080, and a company's proxy on 3128."""
     lab = request.getfixturevalue(getattr(request, "param", "boxed"))
+    del lab.config["isolation"]["parallel_tests"]
     lab.site = Site()
     lab.company = CompanyProxy(dict.fromkeys((80, 443, 8080), lab.site))
     lab.log = lambda cell="base": (lab.run_folder(lab.row(cell)) / "session/stdout.log").read_text()
