@@ -14,6 +14,7 @@ from tests.support import ROOT, commit, git, need
 from trysquare.cli import COMMANDS, main
 
 
+@pytest.mark.slow
 def test_the_example_shows_established_and_inconclusive_gaps(lab):
     lab("init", "--example", lab.root / "demo")
     assert "Report: " in lab.doit("-f", lab.root / "demo/dodo.py")

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import commit
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def tested(lab):
@@ -55,7 +57,6 @@ def test_a_test_script_that_is_missing_fails_a_run_only_if_the_agent_removed_it(
     assert lab.row()["metrics"]["tests"] is False
 
 
-@pytest.mark.slow
 def test_tests_that_met_the_timeout_are_run_again_under_a_longer_one(tested):
     lab = tested
     lab.scenario["task"]["test_command"] = f"sh -c 'test -f {lab.root}/quick || sleep 60'"

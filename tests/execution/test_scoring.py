@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["check", "assay"])
 def tested(request, lab):
@@ -52,7 +54,6 @@ def test_a_signal_or_a_full_disk_stands_only_if_it_repeats(tested, tmp_path, mis
     assert results(lab) == [True, False]
 
 
-@pytest.mark.slow
 def test_the_second_scoring_is_alone(tested, tmp_path):
     crowded = f"test $(ls {tmp_path}/in | wc -l) = 1"
     lab = tested(
@@ -65,7 +66,6 @@ def test_the_second_scoring_is_alone(tested, tmp_path):
     assert len((tmp_path / "scorings").read_text()) > 4
 
 
-@pytest.mark.slow
 def test_a_timeout_stands_only_if_it_repeats_and_is_then_named(tested, tmp_path):
     lab = tested(f"if test -f AGENTS.md || mkdir {tmp_path}/once; then sleep 99; fi")
     if len(lab.scenario["validation"]) == 1:
@@ -77,7 +77,6 @@ def test_a_timeout_stands_only_if_it_repeats_and_is_then_named(tested, tmp_path)
     ]
 
 
-@pytest.mark.slow
 def test_hanging_code_gets_a_limit_that_fits_the_tests_the_second_time(lab):
     lab.scenario["task"]["test_command"] = "sh -c 'test ! -f AGENTS.md || sleep 99'"
     lab.scenario["validation"][0]["metrics"].append("tests")

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support import commit, git, need, need_sandbox, write
 
+pytestmark = pytest.mark.slow
+
 TOKEN, PASSWORD, KEY = "npm_9f8e7d6c5b4a", "index-pass-1234", "sk-in-a-name-5678"
 
 

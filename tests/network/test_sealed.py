@@ -25,6 +25,7 @@ def with_tests(lab, command):
 
 
 @pytest.mark.parametrize("network", [[], "host", ["localhost:8080"]], ids=str)
+@pytest.mark.slow
 def test_correct_fixes_all_pass_though_the_test_binds_a_fixed_port(sealed, network):
     sealed.scenario["protocol"]["repetitions"] = 8
     sealed.scenario["task"]["network"] = network
@@ -60,6 +61,7 @@ def test_an_agent_is_refused_a_published_fix_and_a_local_service_and_both_are_na
 
 
 @pytest.mark.parametrize("sealed", ["boxed", CONTAINED], indirect=True)
+@pytest.mark.slow
 def test_listed_hosts_serve_the_agent_prepare_the_tests_and_a_probe_of_that_cell_alone(sealed):
     urls = ("http://packages.example.org/", "http://a.b.example.com/")
     gets = [
@@ -88,6 +90,7 @@ def test_a_command_agent_gets_the_hosts_of_a_known_provider(sealed):
 
 
 @pytest.mark.parametrize("usage", [True, False])
+@pytest.mark.slow
 def test_an_agent_that_cannot_reach_its_provider_stops_the_launch_with_the_line_to_add(sealed, usage):
     sealed.scenario["protocol"] |= {"repetitions": 5, "concurrency": 1}
     sealed.scenario["agent"]["usage"] = usage
@@ -102,6 +105,7 @@ def test_an_agent_that_cannot_reach_its_provider_stops_the_launch_with_the_line_
 
 
 @pytest.mark.parametrize("scheme", ["http", "socks5h"])
+@pytest.mark.slow
 def test_the_users_own_proxy_and_its_exceptions_hold_behind_ours(sealed, scheme):
     sealed.env |= {
         "ALL_PROXY": f"{scheme}://{PROXY_LOGIN}@127.0.0.1:3128",
@@ -170,6 +174,7 @@ def launched_in(folder):
                 yield path
 
 
+@pytest.mark.slow
 def test_the_whole_network_is_reached_under_host(sealed):
     sealed.scenario["task"]["network"] = "host"
     sealed.agent("curl -s http://fixes.example.org/ localhost:8080; echo")
@@ -238,6 +243,7 @@ def test_an_unfinished_archive_of_the_first_format_is_refused_with_the_line_that
         ("--block-fd", "Unknown option --block-fd", 'network = "host"'),
     ],
 )
+@pytest.mark.slow
 def test_a_machine_that_cannot_seal_is_refused_before_any_spend_with_the_ways_on(
     boxed, fails_with, error, said
 ):

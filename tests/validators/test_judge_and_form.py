@@ -3,6 +3,8 @@ import tomllib
 import pytest
 import tomli_w
 
+pytestmark = pytest.mark.slow
+
 ANSWER = (
     """echo '{"usage": {"input": 1000, "output": 5}, "metrics": {"neat": true}, "reasons": """
     """{"neat": "tidy"}}'"""
@@ -69,7 +71,6 @@ def test_the_plan_says_when_a_piece_unblinds_the_judge(judged):
     assert "not blind" in judged("run", "--dry-run")
 
 
-@pytest.mark.slow
 def test_a_form_names_no_cell_and_its_answers_are_never_overwritten(lab):
     lab("run")
     lab.scenario["validation"].append({"mode": "form", "metrics": ["neat"]})

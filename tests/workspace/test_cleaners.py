@@ -10,6 +10,8 @@ import pytest
 from tests.support import wait_for
 from trysquare.errors import DamagedTree
 
+pytestmark = pytest.mark.slow
+
 CLEANERS = ["rm -rf {}", "find {} -type f -delete", "find {} -mindepth 2 -delete"]
 
 

@@ -13,6 +13,8 @@ import pytest
 from tests.support import need
 from tests.workspace.conftest import Workdir
 
+pytestmark = pytest.mark.slow
+
 EDIT = "import mmap, os; m = mmap.mmap(os.open('a.txt', os.O_RDWR), 0); m[:3] = m[:3].upper()"
 
 
