@@ -28,9 +28,7 @@ class _Positive(click.FloatRange):
 @click.command()
 @options.scenario
 @options.out
-@click.option(
-    "--dry-run", is_flag=True, help="Print the plan and the runs in order. Touches neither disk nor network."
-)
+@click.option("--dry-run", is_flag=True, help="Print the plan and the runs in order, and launch nothing.")
 @click.option(
     "--resume", is_flag=True, expose_value=False, help="Launch only the runs that are missing (the default)."
 )
@@ -105,7 +103,7 @@ def command(
     for _ in range(passes):
         with open_launch(experiment, archive, wanted, budgets, not no_progress) as launch:
             if dry_run:
-                # It stays off the network, and this machine cannot speak for a cluster's workers.
+                # It connects to no cluster, and this machine cannot speak for a cluster's workers.
                 announce(launch, None if experiment.machine.cluster else launch.executor)
                 order = (f"{n:>5}  {run.id}  {label(run)}" for n, run in enumerate(launch.plan.pending, 1))
                 launch.events.say("\n".join([*order, "Dry run: nothing was launched or written."]))
