@@ -109,3 +109,12 @@ def test_an_extension_that_is_pinned_to_a_branch_is_refused(lab):
     lab.scenario["harness"] = {"kit": {"repo": "kits", "tag": "main"}}
     lab.scenario["variants"]["rule"] = {"harness": ["kit"]}
     assert "the extension kits@main is not pinned" in lab("validate", code=1)
+
+
+@pytest.mark.parametrize(("tag", "code"), [("main", 1), ("v1", 0)])
+def test_validate_asks_an_extensions_url_whether_it_is_pinned(lab, tag, code):
+    lab.scenario["agent"] = {"cli": "pi", "provider": "scripted", "model": "m", "thinking": "off"}
+    lab.config["harness"] = {"kit": f"file://{lab.repo}"}
+    lab.scenario["harness"] = {"kit": {"repo": "kit", "tag": tag, "load": "a.js"}}
+    lab.scenario["variants"]["rule"] = {"harness": ["kit"]}
+    assert ("is not pinned" in lab("validate", code=code)) == bool(code)

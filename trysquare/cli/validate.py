@@ -13,7 +13,7 @@ from trysquare.launch.events import Events
 from trysquare.launch.ping import ping_all
 from trysquare.loading import load
 from trysquare.plan.cell_differences import CellDifferences
-from trysquare.plan.preconditions import check_files, local_commits, oversights
+from trysquare.plan.preconditions import check_extensions, check_files, local_commits, oversights
 from trysquare.terminal.cell_differences import difference_lines
 from trysquare.terminal.scenario import blindness, size
 from trysquare.terminal.screen import Screen
@@ -38,6 +38,7 @@ def command(scenario: Path, ping: bool, config: Path | None) -> None:
         if problem := MODES[validator.mode].problem(validator):
             raise Refusal(problem)
     commits = local_commits(experiment, experiment.tasks.values(), {})
+    check_extensions(experiment, at_urls=True)
     differences = CellDifferences(experiment, commits)
     differences.check(experiment.cells)
     say(f"{experiment.title}\n  matrix     {size(experiment)}")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from trysquare.agents import agent
@@ -14,7 +15,8 @@ from trysquare.validators.behaviour import check_agent
 from trysquare.validators.judge import judge_inputs
 from trysquare.workspace.answers import check_answers_are_absent
 from trysquare.workspace.cell_files import given_files
-from trysquare.workspace.repository import Repository, no_such_etalon
+from trysquare.workspace.git import GitError, git
+from trysquare.workspace.repository import Repository, is_commit, no_such_etalon, ref
 
 _PLACEHOLDERS = ("your-provider", "your-model", "Replace this with ")
 Pin = tuple[str, str]
@@ -86,20 +88,31 @@ def local_commits(
 
 def _check_sources(experiment: Experiment, tasks: Collection[Task]) -> None:
     """Refuse `agent_files` that could not be read, and a local extension that is not pinned to a tag."""
-    pins: dict[Pin, None] = {}
     for cell in experiment.cells.values():
         for inputs in (cell.inputs[task.id] for task in tasks):
             if inputs.agent_files and (problem := inputs.agent_files.problem):
                 raise Refusal(f"{experiment.file.name}: the cell {cell.name!r}: agent_files: {problem}")
-            pins |= {(brick.repo, brick.tag): None for brick in inputs.bricks if brick.repo and brick.tag}
-    for name, tag in pins:
-        if not is_url(where := address(experiment.machine, name, "harness")):
-            repository = Repository(Path(where), name)
-            if not repository.commits([tag]):
-                raise Refusal(
-                    f"{experiment.file.name}: the extension {name}@{tag} is not pinned: its repository has "
-                    "no such tag or commit. Give a tag or a commit's full id, since a branch moves."
-                )
+    if tasks:  # A finished matrix needs no extension.
+        check_extensions(experiment, at_urls=False)
+
+
+def check_extensions(experiment: Experiment, *, at_urls: bool) -> None:
+    """Refuse an extension that is not pinned. Those `at_urls` take the network, and pass if out of reach."""
+    every = (inputs for cell in experiment.cells.values() for inputs in cell.inputs.values())
+    for name, tag in sorted({(b.repo, b.tag) for i in every for b in i.bricks if b.repo and b.tag}):
+        if is_url(where := address(experiment.machine, name, "harness")) != at_urls:
+            continue
+        if not (_url_may_have(where, tag) if at_urls else Repository(Path(where), name).commits([tag])):
+            raise Refusal(
+                f"{experiment.file.name}: the extension {name}@{tag} is not pinned: its repository has "
+                "no such tag or commit. Give a tag or a commit's full id, since a branch moves."
+            )
+
+
+def _url_may_have(url: str, tag: str) -> bool:
+    with suppress(GitError):
+        return is_commit(tag) or bool(git(Path("/"), "ls-remote", "--", url, ref(tag), as_user=True))
+    return True
 
 
 def check_repository(experiment: Experiment, repository: Repository, commits: dict[str, str]) -> None:
