@@ -17,7 +17,8 @@ class Workdir:
         self.trees = Trees(folder / "copies", most=4)
 
     def template(self, setup=None):
-        return Template(self.folder / "templates/0123456789abcdef", self.source, True, setup)
+        prepare = setup and (lambda template: setup(template.tree) and None)
+        return Template(self.folder / "templates/0123456789abcdef", self.source, True, prepare)
 
     def changes(self, tree):
         patches = (self._outside / name for name in ("diff.patch", "base.patch"))

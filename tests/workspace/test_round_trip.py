@@ -4,18 +4,21 @@ import os
 import random
 import shlex
 import subprocess
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.support import commit
+from tests.support import commit, need, need_sandbox
 from trysquare.execution.host import Host
 from trysquare.execution.scoring import RebuiltTrees
+from trysquare.execution.templates import lend
 from trysquare.spec.model import Judging
 from trysquare.validators.base import ScoringInput
 from trysquare.workspace.patch import capture, real_name
 
+SLOW = pytest.mark.slow
 NAMES = ["a.txt", "src", "src/b.txt", "src/deep/c.py", "new", "new/x", "crlf.bat", "link", "link/y", "sub/f"]
 NAMES += ["src/café.py", 'q"u\\o te', "-dash", "line\nbreak", ":(top)odd", "caf\udce9", "tab\tname"]
 NAMES += [".gitattributes", "empty"]
@@ -34,8 +37,8 @@ GIT += ["stash -u", "stash pop", "rm -rq --cached .", "clean -fdq", "init -q sub
 GIT += ["checkout -q HEAD~"]
 
 
-def step(rng):
-    a, b = (shlex.quote(f"./{rng.choice(NAMES)}") for _ in range(2))
+def step(rng, names):
+    a, b = (shlex.quote(f"./{rng.choice(names)}") for _ in range(2))
     put = f"mkdir -p \"$(dirname {a})\"; printf '{rng.choice(CONTENTS)}'"
     return rng.choice(
         [
@@ -63,7 +66,8 @@ def picture(root, with_git=False):
     found = {}
     for path in Path(root).rglob("*"):
         name = path.relative_to(root)
-        if with_git or not (".git" in name.parts or name.suffix == ".log"):
+        installed = name.parts[0] == "deps" or name.parts[:2] == ("src", "deps")
+        if with_git or not (installed or ".git" in name.parts or name.suffix == ".log"):
             if path.is_symlink():
                 found[str(name)] = os.readlink(path)  # noqa: PTH115
             elif path.is_file():
@@ -73,8 +77,19 @@ def picture(root, with_git=False):
     return found
 
 
-@pytest.fixture
-def host(lab):
+INSTALL = """#!/bin/sh
+mkdir -p deps/one/lib deps/two src/deps
+for name in deps/one/lib/x.js deps/one/index.js deps/two/y.js deps/two/gone.js src/deps/z.js; do
+    echo $name > $name
+done
+ln -s one/index.js deps/link
+"""
+SETUP = "sh -c 'echo set up >> deps/two/y.js; rm deps/two/gone.js; rm -r deps/one/lib; mkdir deps/one/lib'"
+INSTALLED = ["deps", "deps/one", "deps/one/lib", "deps/one/index.js", "deps/two/y.js", "deps/two/gone.js"]
+INSTALLED += ["deps/link", "src/deps", "src/deps/z.js", "deps/one/lib/x.js"]
+
+
+def open_host(lab, kind):
     files = {
         "src/deep/c.py": "$Id$\n",
         "crlf.bat": "x\ny\n",
@@ -84,10 +99,38 @@ def host(lab):
     }
     (lab.repo / "link").symlink_to("src")
     commit(lab.repo, files | {".gitattributes": "*.bat text eol=crlf\n*.py ident\n*.txt -diff\n"}, tag="v1")
+    if "install" in kind:
+        lab.write({"install.sh": INSTALL})
+        lab.scenario["task"] |= {"install": "./install.sh", "setup": SETUP}
+    if "overlaid" in kind:
+        need_sandbox()
+        lab.config["isolation"]["backend"] = "bwrap"
     experiment = lab.load()
     with closing(Host.of(experiment, lab.root / "owner")) as host:
         host.lock()
+        need("overlaid" not in kind or host.has_overlays(), "There are no overlays here.")
         yield host, experiment, host.source("demo", "v1", None).commit
+
+
+@pytest.fixture
+def host(lab):
+    yield from open_host(lab, "plain")
+
+
+@pytest.fixture(
+    params=["plain", *(pytest.param(f"{how} install", marks=SLOW) for how in ("copied", "overlaid"))]
+)
+def any_host(lab, request):
+    yield from open_host(lab, request.param)
+
+
+def seen_by(workspace, **options):
+    """Return the picture of the tree as a command sees it."""
+    if not workspace.under:
+        return picture(workspace.path, **options)
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(workspace.unconfined(["cp", "-a", workspace.path, f"{folder}/tree"]), check=True)
+        return picture(f"{folder}/tree", **options)
 
 
 def round_trip(host, cell, script):
@@ -95,11 +138,15 @@ def round_trip(host, cell, script):
     inputs = experiment.cells[cell].inputs[""]
     with host.temp_dir() as folder:
         patch, base = folder / "diff.patch", folder / "base.patch"
-        with host.lend(inputs, commit_id, experiment.contents) as (tree, placed):
-            before, whole = picture(tree.path), picture(tree.path, with_git=True)
-            env = {"PATH": os.environ["PATH"], "GIT_CEILING_DIRECTORIES": str(tree.path.parent)}
-            subprocess.run(["sh", "-c", script], cwd=tree.path, env=env, capture_output=True, timeout=60)
-            after = picture(tree.path)
+        with lend(host, inputs, commit_id, experiment.contents) as (tree, placed):
+            workspace = host.workspace(tree.path, folder, inputs, None, tree.template.install)
+            before, whole = seen_by(workspace), seen_by(workspace, with_git=True)
+            if inputs.install:
+                assert whole["deps/two/y.js"][0] == b"deps/two/y.js\nset up\n"
+                assert "src/deps/z.js" in whole
+                assert whole.keys().isdisjoint(["deps/two/gone.js", "deps/one/lib/x.js"])
+            workspace.run(["sh", "-c", script], env={"GIT_CEILING_DIRECTORIES": str(tree.path.parent)})
+            after = seen_by(workspace)
             changes = capture(tree, placed, patch, base, folder)
         differing = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
         assert set(map(real_name, changes)) == differing, script
@@ -107,19 +154,35 @@ def round_trip(host, cell, script):
             experiment.runs()[0], inputs, commit_id, Judging(), experiment.contents, changes, folder
         )
         with RebuiltTrees(host, run).patched() as copy:
-            assert picture(copy.path) == after, script
-        with host.lend(inputs, commit_id, experiment.contents) as (tree, _):
-            assert picture(tree.path, with_git=True) == whole, script
+            assert seen_by(copy) == after, script
+        with lend(host, inputs, commit_id, experiment.contents) as (tree, _):
+            workspace = host.workspace(tree.path, folder, inputs, None, tree.template.install)
+            assert seen_by(workspace, with_git=True) == whole, script
         return changes
 
 
-def test_the_rebuilt_tree_equals_the_agents_after_random_operations(host):
-    touched = 0
+def test_the_rebuilt_tree_equals_the_agents_after_random_operations(any_host):
+    touched, names = 0, NAMES + (INSTALLED if any_host[1].cells["base"].inputs[""].install else [])
     for seed in range(int(os.environ.get("ROUND_TRIPS", 80))):
         rng = random.Random(seed)
-        script = "\n".join(step(rng) for _ in range(rng.randint(1, 14)))
-        touched += len(round_trip(host, rng.choice(["base", "rule"]), script))
+        script = "\n".join(step(rng, names) for _ in range(rng.randint(1, 14)))
+        touched += len(round_trip(any_host, rng.choice(["base", "rule"]), script))
     assert touched > 100
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "rm -rf deps",
+        "rm -rf deps; mkdir -p deps/two deps/one/lib",
+        "rm -rf deps/one; git clean -fdxq",
+        "mkdir -p deps/one/lib; rmdir deps/one/lib; mkdir deps/one/lib",
+        "rm -rf src; git checkout -q .",
+        "echo more >> deps/one/index.js; echo new > deps/two/gone.js",
+    ],
+)
+def test_what_a_run_does_to_installed_files_reaches_no_other(any_host, script):
+    round_trip(any_host, "base", script)
 
 
 @pytest.mark.parametrize(

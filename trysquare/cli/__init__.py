@@ -11,6 +11,7 @@ from trysquare.errors import Refusal, explain
 
 COMMANDS = {
     "ablate": "Find which parts of a rules file earn their tokens.",
+    "cache": "Show the installs that are kept between matrices, or clear them.",
     "compare": "Set two archives' scores side by side.",
     "config": "Show this machine's settings, or change your own.",
     "doctor": "Check that this machine can measure, and say how to mend what it lacks.",

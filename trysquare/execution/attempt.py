@@ -24,6 +24,7 @@ from trysquare.agents.files.placing import placement
 from trysquare.archive.files import file_digest, write, write_record
 from trysquare.archive.records import RESULTS, Conditions, Given, Transcript
 from trysquare.errors import DamagedTree, Interrupted, SetupFailed
+from trysquare.execution import installs, templates
 from trysquare.execution.executor import AttemptResult, AttemptSpec, files_of
 from trysquare.execution.host import Host, network_folder
 from trysquare.execution.redaction import Redaction
@@ -67,7 +68,7 @@ def perform(host: Host, spec: AttemptSpec, folder: Path) -> AttemptResult:
         if not spec.commit:
             (folder / "tree").mkdir()
             return _conclude(host, _run_agent(host, spec, folder / "tree", None, folder), folder)
-        with host.lend(spec.inputs, spec.commit, spec.contents) as (tree, placed):
+        with templates.lend(host, spec.inputs, spec.commit, spec.contents) as (tree, placed):
             commit_placed(tree, placed)
             attempt = _run_agent(host, spec, tree.path, tree.template, folder)
             return _conclude(host, attempt, folder, tree, placed)
@@ -98,7 +99,9 @@ def recover(host: Host, folder: Path) -> AttemptResult | None:
     )
     with closing(Host(machine, host.limits, host.scratch, host.hidden)) as then:
         try:
-            template = then.template(replace(inputs, image=conditions.image), conditions.commit, contents)
+            template = templates.template(
+                then, replace(inputs, image=conditions.image), conditions.commit, contents
+            )
             placed = placement(inputs, contents, template).files
             return _conclude(host, attempt, folder, Tree.left_behind(template, Path(attempt.tree)), placed)
         except DamagedTree as damage:
@@ -108,8 +111,8 @@ def recover(host: Host, folder: Path) -> AttemptResult | None:
 def _run_agent(
     host: Host, spec: AttemptSpec, tree: Path, template: Template | None, folder: Path
 ) -> StartedAttempt:
-    source = template.source if template else None
-    inputs, workspace = spec.inputs, host.workspace(tree, folder, spec.inputs, source)
+    source, install = (template.source, template.install) if template else (None, None)
+    inputs, workspace = spec.inputs, host.workspace(tree, folder, spec.inputs, source, install)
     place, inside = workspace.place, host.sandbox.inside(workspace.place)
     place.home.mkdir()
     request = Request(
@@ -136,10 +139,13 @@ def _run_agent(
         sccache=host.machine.build.sccache,
         tree=str(tree),
         inside=(str(inside.tree), str(inside.home)),
-        secrets=host.named_variables | invocation.secrets | (host.secrets_in(template) if template else {}),
+        secrets=host.named_variables
+        | invocation.secrets
+        | (templates.secrets_in(host, template) if template else {}),
         started=datetime.now(UTC).replace(microsecond=0),
         given=placement(inputs, spec.contents, template).given if template else None,
     )
+    argv = [installs.own_program(host, install, invocation.argv[0], inputs.image), *invocation.argv[1:]]
     env, login = host.named_variables | invocation.env, invocation.login
     with (
         login_copy.lend(login, folder, host.limits.timeout, host.processes.stopped)
@@ -148,7 +154,7 @@ def _run_agent(
         host.networked(workspace, inputs.network, invocation.hosts, env) as workspace,
     ):
         write(folder / "started.json", msgspec.json.encode(attempt))
-        workspace.run(invocation.argv, stdin=folder / "prompt", env=env, reads=invocation.reads)
+        workspace.run(argv, stdin=folder / "prompt", env=env, reads=invocation.reads)
     return attempt
 
 

@@ -13,25 +13,20 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from trysquare import sandbox
-from trysquare.agents.files.placing import placement
-from trysquare.errors import DamagedTree, Interrupted, Refusal, SetupFailed
+from trysquare.errors import Interrupted
 from trysquare.execution.once import Once
 from trysquare.execution.redaction import Redaction, credentials
 from trysquare.execution.requirements import image_digest
-from trysquare.execution.setup_secrets import setup_secrets
 from trysquare.processes.runner import Processes, output_tail
 from trysquare.sandbox.base import INSIDE, Container
-from trysquare.sandbox.programs import locate
 from trysquare.spec.config import address, is_url
-from trysquare.spec.model import Contents, Experiment, Inputs, Limits, Machine, Network, Program, digest
+from trysquare.spec.model import Experiment, Inputs, Limits, Machine, Network, digest
 from trysquare.spec.network import local_services
 from trysquare.workspace import cargo
-from trysquare.workspace.files import remove
-from trysquare.workspace.patch import Files, place
+from trysquare.workspace.files import REGULAR, File, remove
+from trysquare.workspace.install import Install, install_variables
 from trysquare.workspace.pool import Trees
 from trysquare.workspace.source import Source, own_workdir, pin
-from trysquare.workspace.template import Template
-from trysquare.workspace.tree import Tree
 from trysquare.workspace.workspace import Workspace
 
 
@@ -61,9 +56,9 @@ class Host:
         self.redaction = Redaction(credentials(os.environ) | self.named_variables, self.private_paths)
         """For what `setup` and validators print, since they run with all of the user's variables."""
         self.once = Once()
-        self._exits = ExitStack()
-        self.processes = self._exits.enter_context(Processes())
-        self._trees = Trees(scratch / "worktrees", most=2 * limits.concurrency + 2)
+        self.exits = ExitStack()
+        self.processes = self.exits.enter_context(Processes())
+        self.trees = Trees(scratch / "worktrees", most=2 * limits.concurrency + 2)
 
     @classmethod
     def of(cls, experiment: Experiment, owner: Path) -> "Host":
@@ -78,15 +73,15 @@ class Host:
         """Take the scratch folder. Supervisors hold its lock too, so a dead launch's agents end first."""
         own_workdir(self.machine.workdir)
         self.scratch.mkdir(parents=True, exist_ok=True)
-        lock = self._exits.enter_context((self.scratch / "lock").open("a"))
+        lock = self.exits.enter_context((self.scratch / "lock").open("a"))
         fcntl.flock(lock, fcntl.LOCK_EX)
         self.processes.locks.append(lock.fileno())
         remove(self.scratch / "temp")
-        self._exits.callback(remove, self.scratch / "temp")
-        self._exits.callback(self._trees.close)
+        self.exits.callback(remove, self.scratch / "temp")
+        self.exits.callback(self.trees.close)
 
     def close(self) -> None:
-        self._exits.close()
+        self.exits.close()
 
     @contextmanager
     def temp_dir(self) -> Iterator[Path]:
@@ -122,17 +117,53 @@ class Host:
         found = self.once((repo, etalon, commit), clone)
         return self.once((repo, etalon, found.commit), lambda: found)
 
-    def workspace(self, tree: Path, folder: Path, inputs: Inputs, source: Source | None = None) -> Workspace:
+    def workspace(
+        self,
+        tree: Path,
+        folder: Path,
+        inputs: Inputs,
+        source: Source | None = None,
+        install: Install | None = None,
+    ) -> Workspace:
         """Return the workspace of `tree`, with the image of `inputs` and the build variables of `source`."""
 
         def variables(seen: Path) -> dict[str, str]:
-            if not (env := self.build_variables(source, seen)):
-                return {}
-            return env | cargo.crates_home(seen) | (cargo.own_server(tree) if "RUSTC_WRAPPER" in env else {})
+            if env := self.build_variables(source, seen):
+                env |= cargo.crates_home(seen) | (cargo.own_server(tree) if "RUSTC_WRAPPER" in env else {})
+            if source and inputs.install:
+                env |= install_variables(seen, self._search_path(inputs.image), source.files)
+            return env
 
         image = self.image(inputs.image)
         container = Container(image, inputs.cpus, inputs.memory) if image else None
-        return Workspace(tree, folder, self.sandbox, self.processes, self.limits, container, variables)
+        plain = Workspace(tree, folder, self.sandbox, self.processes, self.limits, container, variables)
+        if not install:
+            return plain
+        under = install.tree if self.has_overlays() else None
+        return replace(plain, under=under, interpreters=() if image else install.interpreters)
+
+    def _search_path(self, image: str | None) -> str:
+        if not image:
+            return os.environ.get("PATH", os.defpath)
+        return self.once(("PATH", image), lambda: self.output_of(["sh", "-c", 'echo "$PATH"'], image))
+
+    def has_overlays(self) -> bool:
+        """Say whether installed files can lie under a tree here, as the kernel and the file system decide."""
+
+        def probe() -> bool:
+            with self.temp_dir() as folder:
+                for name in ("under/a/file", "under/b/file", "tree/file"):
+                    File(REGULAR, b"").put(folder, name)
+                workspace = Workspace(
+                    folder / "tree", folder, self.sandbox, self.processes, Limits(timeout=60)
+                )
+                script = "rm -r a b && mkdir a && test ! -e a/file"
+                outcome = replace(workspace, under=folder / "under").run(["sh", "-c", script])
+                if outcome.how == "interrupted":
+                    raise Interrupted
+                return outcome.ok
+
+        return self.machine.isolation.backend == "bwrap" and self.once("overlays", probe)
 
     @contextmanager
     def networked(
@@ -161,72 +192,3 @@ class Host:
 
     def build_variables(self, source: Source | None, tree: Path = INSIDE.tree) -> dict[str, str]:
         return cargo.variables(self.machine.build, tree) if source and cargo.is_rust(source) else {}
-
-    @contextmanager
-    def lend(self, inputs: Inputs, commit: str, contents: Contents) -> Iterator[tuple[Tree, Files]]:
-        """Lend a private tree as the agent finds it, with the files that the cell put in it."""
-        template = self.template(inputs, commit, contents)
-        try:
-            placed = placement(inputs, contents, template).files
-            with self._trees.lend(template) as tree:
-                place(tree.path, placed)
-                yield tree, placed
-        except DamagedTree:
-            # The next caller checks the template again, and builds it again if need be.
-            self.once.forget(self._template_folder(inputs, commit))
-            raise
-
-    def template(self, inputs: Inputs, commit: str, contents: Contents) -> Template:
-        """Return the checkout with `setup` done in it, which is made once."""
-        folder = self._template_folder(inputs, commit)
-        return self.once(folder, lambda: self._make_template(folder, inputs, commit, contents))
-
-    def secrets_in(self, template: Template) -> dict[str, str]:
-        """Return the user's credentials that `setup` wrote into the template."""
-        return self.once((template, "secrets"), partial(setup_secrets, template))
-
-    def discard_template(self, inputs: Inputs, commit: str) -> None:
-        self.once.forget(folder := self._template_folder(inputs, commit))
-        remove(folder)
-
-    def checkout(self, inputs: Inputs, commit: str) -> Template:
-        """Return the untouched etalon for validators to read. It is apart, since they could spoil it."""
-        folder, source = self.scratch / "temp" / commit, self.source(inputs.repo, inputs.etalon, commit)
-        checkout = self.once(folder, lambda: Template(folder, source, inputs.history, None))
-        try:
-            checkout.check()
-        except DamagedTree:
-            self.once.forget(folder)
-            raise
-        return checkout
-
-    def _template_folder(self, inputs: Inputs, commit: str) -> Path:
-        where = (self.image(inputs.image), self.machine.isolation.backend, self.machine.build.sccache)
-        setups = (inputs.setup, *filter(None, [inputs.cell_setup]))
-        return self.scratch / "templates" / digest([commit, inputs.history, *setups, *where])[:16]
-
-    def _make_template(self, folder: Path, inputs: Inputs, commit: str, contents: Contents) -> Template:
-        source, build = self.source(inputs.repo, inputs.etalon, commit), self.machine.build
-        is_rust = cargo.is_rust(source)
-        if is_rust and build.sccache:
-            version = self.output_of(["sccache", "--version"], inputs.image)
-            if problem := cargo.sccache_problem(version):
-                raise Refusal(problem)
-
-        def prepare(tree: Path) -> None:
-            with self.temp_dir() as temp, ExitStack() as stack:
-                if is_rust:
-                    store = cargo.store(build, address(self.machine, inputs.repo)) if inputs.setup else None
-                    stack.enter_context(cargo.warming(tree, store, folder.name))
-                for setup in filter(None, (inputs.setup, inputs.cell_setup)):
-                    self._run_setup(setup, contents, self.workspace(tree, temp, inputs, source))
-
-        return Template(folder, source, inputs.history, prepare if inputs.setup or is_rust else None)
-
-    def _run_setup(self, setup: Program, contents: Contents, workspace: Workspace) -> None:
-        argv, reads = locate(setup, contents, workspace.folder)
-        outcome = workspace.run(argv, env=self.named_variables, reads=reads, trusted=True)
-        if outcome.how == "interrupted":
-            raise Interrupted
-        if not outcome.ok:
-            raise SetupFailed(self.redaction.text(f"setup {outcome}\n{output_tail(workspace.logs)}".strip()))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from trysquare.errors import Refusal
-from trysquare.execution import attempt, scoring
+from trysquare.execution import attempt, scoring, templates
 from trysquare.execution.executor import SENT, AttemptResult, AttemptSpec
 from trysquare.execution.host import Host
 from trysquare.execution.requirements import Requirements, unmet
@@ -48,10 +48,10 @@ class LocalExecutor:
 
     def rebuild(self, run: ScoringInput, destination: Path) -> None:
         with scoring.RebuiltTrees(self.host, run).patched() as workspace:
-            system("cp", "-a", workspace.path, destination)
+            system(*workspace.unconfined(["cp", "-a", str(workspace.path), str(destination)]))
 
     def discard(self, inputs: Inputs, commit: str) -> None:
-        self.host.discard_template(inputs, commit)
+        templates.discard(self.host, inputs, commit)
 
     def redact(self, text: str) -> str:
         return self.host.redaction.text(text)

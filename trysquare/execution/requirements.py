@@ -42,14 +42,17 @@ class Requirements(Struct, frozen=True):
                 programs |= dict.fromkeys(agent(inputs.cli).tools.programs, "the agent")
             for role, program in (
                 ("the agent", inputs.command),
-                ("setup", inputs.setup),
-                ("setup", inputs.cell_setup),
+                # The later commands may use a program that the first one installs.
+                ("install", inputs.install[0] if inputs.install else None),
+                ("setup", None if inputs.install else inputs.setup),
+                ("setup", None if inputs.install else inputs.cell_setup),
             ):
                 if program and not program.file:
                     programs[program.words[0]] = role
         for task in experiment.tasks.values():
             command = task.judging.test_command
-            if command and not (task.judging.prepare or "/" in command[0]):
+            installs = any(cell.inputs[task.id].install for cell in experiment.cells.values())
+            if command and not (installs or task.judging.prepare or "/" in command[0]):
                 programs[command[0]] = "test_command"
         sealed = any(i.network != "host" for name in cells for i in experiment.cells[name].inputs.values())
         return cls(image_of(experiment), programs, experiment.validators, sealed)

@@ -20,6 +20,7 @@ from trysquare.agents.files.placing import placement
 from trysquare.assay.globs import matches
 from trysquare.assay.suite import Execution, Retry
 from trysquare.errors import DamagedTree, Refusal, SetupFailed
+from trysquare.execution import installs, templates
 from trysquare.execution.executor import Executor
 from trysquare.execution.host import Host
 from trysquare.execution.redaction import label, replaced
@@ -121,6 +122,9 @@ def score_once(host: Host, validator: Validator, run: ScoringInput) -> Answer:
     failed = any(execution.result in ("disturbed", "unprepared") for execution in answer.executions)
     if failed and shutil.disk_usage(host.scratch).free < _FULL_DISK:
         raise OSError(errno.ENOSPC, "No space left on device", str(host.machine.workdir))
+    for name in answer.reasons if trees.not_installed else ():
+        if answer.metrics[name] is False:
+            answer.reasons[name] += f"\nits manifests could not be installed: {trees.not_installed}"
     redact = host.redaction.also(trees.secrets)
     return replace(answer, metrics=redact.within(answer.metrics), reasons=redact.within(answer.reasons))
 
@@ -133,37 +137,42 @@ class RebuiltTrees:
         self._run = run
         self.secrets: dict[str, str] = {}
         """The credentials that are in the trees which were lent."""
+        self.not_installed = ""
+        """This says why the manifests that the run edited could not be installed, if so."""
 
     @contextmanager
     def patched(self, protected: Sequence[str] = ()) -> Iterator[Workspace]:
         host, run, network = self._host, self._run, self._run.inputs.network
-        with host.lend(run.inputs, run.commit, run.contents) as (tree, placed), host.temp_dir() as folder:
+        with templates.watched(host, run.inputs, run.commit, run.contents) as template:
+            placed = placement(run.inputs, run.contents, template).files
             names = [patch.real_name(change) for change in run.changes]
-            found = {name: placed[name] if name in placed else tree.template.file(name) for name in names}
+            found = {name: placed[name] if name in placed else template.file(name) for name in names}
             diff, base = run.folder / "diff.patch", run.folder / "base.patch"
             start, patches = (dict.fromkeys(names), [base, diff]) if base.exists() else (found, [diff])
             # What `setup` wrote is masked in the patch, and `prepare` may need it as it was.
-            self.secrets = host.secrets_in(tree.template)
+            self.secrets = templates.secrets_in(host, template)
             pairs = [(label(name).encode(), value.encode()) for name, value in self.secrets.items()]
             files = replaced(patch.apply(start, patches, host.thread_dir), pairs if base.exists() else ())
-            patch.place(
-                tree.path, {name: file for name, file in files.items() if not matches(name, protected)}
-            )
-            # Cargo follows a new link to an old file, and takes it for unchanged.
-            if any(file and file.mode == LINK for file in (*files.values(), *found.values())):
-                cargo.make_cold(tree.path)
-            workspace = host.workspace(tree.path, folder, run.inputs, tree.template.source)
-            with host.networked(replace(workspace, turn=host.turn(network)), network) as connected:
-                yield connected
+            work = {name: file for name, file in files.items() if not matches(name, protected)}
+            install, self.not_installed = installs.for_patch(host, run, template, work)
+            with templates.tree_of(host, template, install) as tree, host.temp_dir() as folder:
+                patch.place(tree.path, placed)
+                patch.place(tree.path, work)
+                workspace = host.workspace(tree.path, folder, run.inputs, template.source, install)
+                # Cargo follows a new link to an old file, and takes it for unchanged.
+                if any(file and file.mode == LINK for file in (*files.values(), *found.values())):
+                    cargo.make_cold(tree.path)
+                with host.networked(replace(workspace, turn=host.turn(network)), network) as connected:
+                    yield connected
 
     def original(self, name: str) -> File | None:
         run = self._run
-        template = self._host.template(run.inputs, run.commit, run.contents)
+        template = templates.template(self._host, run.inputs, run.commit, run.contents)
         placed = placement(run.inputs, run.contents, template).files
         return placed.get(name, template.file(name))
 
     def etalon(self) -> tuple[Path, Collection[str]]:
-        checkout = self._host.checkout(self._run.inputs, self._run.commit)
+        checkout = templates.checkout(self._host, self._run.inputs, self._run.commit)
         return checkout.tree, checkout.source.files
 
 

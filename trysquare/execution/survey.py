@@ -7,13 +7,12 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from trysquare.archive.records import Change
 from trysquare.execution.scoring import Scorer
 from trysquare.runners.task_tests import TaskTests, Trial, from_hidden_files, from_solution
 from trysquare.spec.model import Contents, Inputs, Run, Task
 from trysquare.validators.base import Answer, BadAnswer, ScoringInput, UnpreparedTree
 from trysquare.validators.checks import built_in
-from trysquare.workspace.git import GitError, git, neutral_repository, paths
+from trysquare.workspace.patch import changes_in
 
 HIDDEN = "hidden_tests"
 REPEATS = 3
@@ -75,26 +74,14 @@ def open_survey(
     with TemporaryDirectory(dir=scratch) as name:
         folder, needed = Path(name), contents.only([*inputs.digests(), *task.answers])
         untouched = ScoringInput(Run("", "", 0, task.id), inputs, commit, task.judging, needed, [], folder)
+        untouched = replace(untouched, solution=task.solution)
         solved = None
         if task.solution:
             (folder / "diff.patch").write_bytes(contents[task.solution])
-            solved = replace(untouched, changes=patch_changes(folder / "diff.patch", folder / "git"))
+            solved = replace(untouched, changes=changes_in(folder / "diff.patch", folder))
         yield Survey(scorer, untouched, solved)
 
 
 def trial_of(answer: Answer) -> Trial:
     assert answer.trial
     return answer.trial
-
-
-def patch_changes(patch: Path, folder: Path) -> list[Change]:
-    """Return the paths that a patch from anywhere touches."""
-    if not patch.read_bytes().strip():
-        return []
-    repository = neutral_repository(folder)
-    # Of a renamed file, git lists the new name only; reversed, the old one.
-    listings = (git(repository, "apply", "--numstat", "-z", *way, patch) for way in ((), ("-R",)))
-    names = {line.split("\t", 2)[2] for listing in listings for line in paths(listing)}
-    if outside := [name for name in names if name.startswith("/") or {"..", ".git"} & set(name.split("/"))]:
-        raise GitError(f"{outside[0]} is not inside the tree")
-    return [Change(name) for name in sorted(names)]

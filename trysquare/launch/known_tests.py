@@ -45,7 +45,8 @@ class KnownTests:
         network = own.network if run.inputs.network in declared else run.inputs.network
         inputs = replace(own, image=run.inputs.image, bricks=given, network=network)
         place = (own.setup, own.cell_setup, own.history, inputs.image, network)
-        key = digest([run.commit, task.judging, task.solution, place, given])
+        installed = [own.install, own.install_files] if own.install else []
+        key = digest([run.commit, task.judging, task.solution, place, given, *installed])
         path = self._folder / f"{key[:16]}.json"
 
         def find() -> TaskTests:

@@ -153,10 +153,13 @@ def scoring_input(launch: Launch, run: Run, judging: Judging) -> ScoringInput:
         launch.archive.recall_inputs(inputs, contents)
     except Refusal as damage:
         raise BadAnswer(launch.executor.redact(str(damage))) from None
-    needed = contents.only([*inputs.digests(), *(judging.hidden.files.values() if judging.hidden else ())])
+    task = replace(launch.experiment.tasks[run.task], judging=judging)
+    needed, changes = contents.only([*inputs.digests(), *task.answers]), entry.result.changes
     # The image is the very one that the run had, wherever its name points now.
     inputs = replace(inputs, image=conditions.image)
-    return ScoringInput(run, inputs, conditions.commit, judging, needed, entry.result.changes, entry.folder)
+    return ScoringInput(
+        run, inputs, conditions.commit, judging, needed, changes, entry.folder, solution=task.solution
+    )
 
 
 def judge(launch: Launch, run: Run, validator: Validator) -> bool:

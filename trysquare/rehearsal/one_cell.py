@@ -7,6 +7,7 @@ from trysquare.agents import agent, bricks
 from trysquare.agents.files.agent_tree import declared_name
 from trysquare.agents.files.cell_setup import CellSetup
 from trysquare.errors import SetupFailed
+from trysquare.execution import templates
 from trysquare.execution.executor import AttemptSpec
 from trysquare.execution.local import LocalExecutor
 from trysquare.rehearsal.files_check import own_skills
@@ -38,7 +39,7 @@ def rehearse(
     inputs, left_out = _without_remote_servers(inputs, contents)
     source, folder = executor.fetch(inputs, None), executor.scratch / "temp/cell"
     try:
-        template = executor.host.template(inputs, source.commit, contents)
+        template = templates.template(executor.host, inputs, source.commit, contents)
     except SetupFailed as failed:
         return RehearsedCell(inputs, None, None, "", f"setup_failed: {failed}", left_out)
     setup = CellSetup(inputs, contents, Listing.of_template(template))

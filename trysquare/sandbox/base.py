@@ -53,6 +53,8 @@ class Job(Struct, frozen=True):
     sealed: bool = False
     """A sealed job has a network of its own, with nothing in it but its loopback and its door."""
     door: Door | None = None
+    under: Path | None = None
+    """This folder's files show through the tree, in an overlay. Only bubblewrap can do that."""
 
 
 class Sandbox(Protocol):

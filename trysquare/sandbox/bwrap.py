@@ -48,7 +48,7 @@ class Bubblewrap(OnTheHost):
         for path in () if job.trusted else outermost(job.reads):
             if not _is_visible(path, self._mounts):
                 argv += ["--ro-bind", str(path), str(path)]
-        argv += ["--bind", str(job.place.tree), str(INSIDE.tree), "--chdir", str(INSIDE.tree)]
+        argv += [*_mount(job.place.tree, job.under), str(INSIDE.tree), "--chdir", str(INSIDE.tree)]
         if not job.trusted:
             argv += ["--bind", str(job.place.home), str(INSIDE.home)]
         # Variables travel in bwrap's environment: as arguments, any user could read them with ps.
@@ -92,6 +92,18 @@ class Bubblewrap(OnTheHost):
             elif path.is_dir():
                 argv += ["--dev-bind", str(path), str(path)]
         return argv
+
+
+def showing_overlay(tree: Path, under: Path) -> list[str]:
+    """Return the words before a command that sees the machine as it is, but for an overlay on `tree`."""
+    return [str(shutil.which("bwrap")), "--dev-bind", "/", "/", *_mount(tree, under), str(tree), "--"]
+
+
+def _mount(tree: Path, under: Path | None) -> list[str]:
+    if not under:
+        return ["--bind", str(tree)]
+    (spare := tree.with_suffix(".overlay")).mkdir(exist_ok=True)
+    return ["--overlay-src", str(under), "--overlay", str(tree), str(spare)]
 
 
 def _is_visible(path: Path, mounts: dict[Path, bool]) -> bool:

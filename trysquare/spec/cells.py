@@ -12,6 +12,7 @@ from trysquare.spec.schema import AgentTable, ScenarioFile
 from trysquare.spec.tasks import TaskDefaults
 
 _AS_GIVEN = ("cli", "provider", "model", "thinking", "command", "usage", "history", "network")
+_AS_GIVEN_BY_THE_TASK = ("install", "install_files")
 FEEDBACK_HEADING = "## Prompt feedback"
 _FEEDBACK_REQUEST = (
     f"\n\nEnd your final message with a section headed `{FEEDBACK_HEADING}`: "
@@ -100,7 +101,7 @@ class Cells:
             with_imports={key: text for key in RULES_KEYS if (text := whole[key]) and text != written[key]},
             system=self._add(keys.get("system")),
             bricks=tuple(brick for name, brick in self._bricks.items() if name in keys.get("harness", ())),
-            **{key: keys[key] for key in _AS_GIVEN if key in keys},
+            **{key: keys[key] for key in (*_AS_GIVEN, *_AS_GIVEN_BY_THE_TASK) if key in keys},
         )
 
     def _rules(self, keys: Changes, form: str) -> dict[str, Digest | None]:

@@ -83,6 +83,9 @@ class Inputs(Struct, frozen=True, omit_defaults=True, kw_only=True):
     repo: str = ""
     etalon: str = ""
     history: bool = True
+    install: tuple[Program, ...] = ()
+    install_files: tuple[str, ...] | None = None
+    """None stands for the usual manifests and lock files."""
     setup: Program | None = None
     cell_setup: Program | None = None
     """A cell's own `setup` runs after the task's."""
@@ -112,7 +115,8 @@ class Inputs(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """This says how the inputs become a tree and a home. The first release's runs have edition 1."""
 
     def digests(self) -> Iterator[Digest]:
-        programs = (program.file for program in (self.setup, self.cell_setup, self.command) if program)
+        commands = (*self.install, self.setup, self.cell_setup, self.command)
+        programs = (program.file for program in commands if program)
         yield from filter(None, (self.prompt, self.context, self.context_append, self.system, *programs))
         yield from self.with_imports.values()
         for holder in filter(None, (*self.bricks, self.agent_files)):
@@ -259,6 +263,12 @@ class Machine(Struct, frozen=True):
     file: Path | None = None
     build: Build = Build()
     cluster: Cluster | None = None
+    shared_workdir: Path | None = None
+    """The installs are kept in this workdir, where `workdir` is only a command's own."""
+
+    @property
+    def installs(self) -> Path:
+        return (self.shared_workdir or self.workdir) / "installs"
 
 
 class Run(Struct, frozen=True):

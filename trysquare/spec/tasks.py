@@ -88,6 +88,9 @@ def resolve(table: TaskTable, reader: Reader, where: str) -> dict[str, Any]:
     if table.prepare is not None:
         commands = (table.prepare,) if isinstance(table.prepare, str) else table.prepare
         keys["prepare"] = tuple(reader.words(command, f"{where} prepare") for command in commands)
+    if table.install is not None:
+        commands = (table.install,) if isinstance(table.install, str) else table.install
+        keys["install"] = tuple(reader.program(command, f"{where} install") for command in commands)
     if table.setup is not None:
         keys["setup"] = reader.program(table.setup, f"{where} setup")
     if table.network is not None:
@@ -158,5 +161,7 @@ def _task(name: str, keys: dict[str, Any], reader: Reader, where: str) -> TaskDe
     given = {key: keys[key] for key in ("test_command", "prepare", "scope") if key in keys}
     judging = Judging(**given, artefacts=keys.get("artefacts", CACHES), hidden=hidden)
     task = Task(name, keys["repo"], keys["etalon"], judging, keys.get("solution"), keys.get("title", ""))
-    shared = ("prompt", "setup", "history", "network")
+    if "install_files" in keys and "install" not in keys:
+        raise reader.refuse(where, "has `install_files`, but no `install` to give them to. Add the command.")
+    shared = ("prompt", "install", "install_files", "setup", "history", "network")
     return TaskDefaults(task, {key: keys[key] for key in shared if key in keys})

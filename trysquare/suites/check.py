@@ -110,7 +110,7 @@ def _built_in(experiment: Experiment) -> set[str]:
 
 
 def _template_key(inputs: Inputs) -> str:
-    return digest([inputs.repo, inputs.etalon, inputs.history, inputs.setup])
+    return digest([inputs.repo, inputs.etalon, inputs.history, inputs.install, inputs.setup])
 
 
 def _name(task: Task) -> str:

@@ -27,7 +27,7 @@ def tasks_host(machine: Machine, limits: Limits, folder: Path, *, own_clones: bo
     """Return the host for an experiment's `folder`. `own_clones` keeps its clones apart from the runs'."""
     own_workdir(machine.workdir)
     scratch = machine.workdir / "suites" / digest(bytes(folder.resolve()))[:16]
-    used = replace(machine, workdir=scratch) if own_clones else machine
+    used = replace(machine, workdir=scratch, shared_workdir=machine.workdir) if own_clones else machine
     return Host(used, limits, scratch, [folder, machine.workdir])
 
 

@@ -119,7 +119,9 @@ class Describer:
         # A system prompt stays with a command, which may name it among its arguments.
         system = own.system if own.command else None
         left_out = dict.fromkeys(("setup", "cell_setup", "context", "context_append", "agent_files"))
-        return replace(own, **left_out, no_context=False, with_imports={}, system=system, bricks=())
+        return replace(
+            own, **left_out, no_context=False, with_imports={}, system=system, bricks=(), install=()
+        )
 
     def _pay_for(self, due: Sequence[Task]) -> None:
         experiment = self._experiment

@@ -192,6 +192,8 @@ class Miner:
                 repo=draft.repo,
                 etalon=draft.etalon,
                 history=False,
+                install=loaded.base.get("install", ()),
+                install_files=loaded.base.get("install_files"),
                 setup=loaded.base.get("setup"),
                 network=loaded.base.get("network", ()),
                 image=self._image,

@@ -7,7 +7,6 @@ import tomli_w
 
 from trysquare.errors import Refusal, suggestion
 from trysquare.execution.host import Host
-from trysquare.execution.survey import patch_changes
 from trysquare.launch.events import Advanced, Events, Progress
 from trysquare.spec.config import FILE_NAME
 from trysquare.spec.model import Machine
@@ -19,6 +18,7 @@ from trysquare.wording import counted, shown
 from trysquare.workspace import patch
 from trysquare.workspace.files import LINK, File, remove
 from trysquare.workspace.git import git, paths
+from trysquare.workspace.patch import changes_in
 from trysquare.workspace.source import pin
 
 
@@ -100,7 +100,7 @@ def _draft(instance: Instance, repo: str, test_setup: TestSetup, machine: Machin
 def _patched(clone: Path, commit: str, text: str, folder: Path) -> dict[str, File]:
     """Return the files that a patch writes, as it leaves them."""
     (path := folder / "test.patch").write_bytes(whole_patch(text.encode()))
-    base: dict[str, File | None] = {change.path: None for change in patch_changes(path, folder / "names")}
+    base: dict[str, File | None] = {change.path: None for change in changes_in(path, folder / "names")}
     listing = git(clone, "--literal-pathspecs", "ls-tree", "-z", commit, "--", *base) if base else b""
     for line in paths(listing):
         header, _, name = line.partition("\t")

@@ -40,7 +40,13 @@ class TestSetup:
         if prepare:
             self.keys["prepare"] = tuple(shlex.join(typed.words(step, "--prepare")) for step in prepare)
         task = tasks_folder.scenario.task if tasks_folder.scenario else TaskTable()
-        self.inherited = TaskTable(setup=task.setup, prepare=task.prepare, network=task.network)
+        self.inherited = TaskTable(
+            install=task.install,
+            install_files=task.install_files,
+            setup=task.setup,
+            prepare=task.prepare,
+            network=task.network,
+        )
 
     def fingerprint(self, reader: Reader) -> str:
         tables = (self.inherited, TaskTable(**self.keys))

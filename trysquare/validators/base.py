@@ -13,7 +13,7 @@ from trysquare.assay.globs import is_artefact
 from trysquare.assay.suite import Execution, Retry
 from trysquare.errors import Refusal
 from trysquare.runners.task_tests import TaskTests, Trial
-from trysquare.spec.model import Contents, Inputs, Judging, Run, Task, Validator, Verdict
+from trysquare.spec.model import Contents, Digest, Inputs, Judging, Run, Task, Validator, Verdict
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import AgentTable, Name
 from trysquare.spec.strict import Table
@@ -60,6 +60,8 @@ class ScoringInput(Struct, frozen=True):
     retry: Retry = Retry()
     tests: TaskTests | None = None
     """The task's hidden tests. There are none while they are being found, or if the task lists them."""
+    solution: Digest | None = None
+    """The task's solution. A run that edits a manifest may need what that one installs."""
 
     @property
     def work(self) -> list[Change]:

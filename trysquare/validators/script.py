@@ -122,7 +122,8 @@ def _answer(validator: Validator, scoring: ScoringInput, trees: RunTrees) -> Ans
         context = workspace.folder / "context.json"
         context.write_text(json.dumps(_context(validator, scoring, trees, workspace)))
         leftovers = workspace.sandbox.leftovers(workspace.place.home)
-        command = Command([*validator.command, str(context)], validator.folder, _environment(), leftovers)
+        argv = workspace.unconfined([*validator.command, str(context)])
+        command = Command(argv, validator.folder, _environment(), leftovers)
         outcome = workspace.execute(command)
         ran, output = Ran.read(outcome, workspace.logs), output_tail(workspace.logs, 20_000)
     if outcome.how == "interrupted":
@@ -150,7 +151,7 @@ def _context(
     session = shutil.copytree(scoring.folder / "session", folder / "session", copy_function=shutil.copyfile)
     (folder / "prompt.txt").write_bytes(scoring.contents[inputs.prompt])
     checkout, files = trees.etalon()
-    confined = replace(workspace, path=Path(TREE))
+    confined = replace(workspace, path=Path(TREE), under=None)
     return {
         "repo": str(workspace.path),
         "session": str(session),

@@ -99,7 +99,7 @@ def warming(tree: Path, folder: Path | None, key: str) -> Iterator[None]:
     cache, kept = tree / CACHE, folder / f"warm-{key}"
     with exclusive(folder):
         if kept.exists():
-            system("cp", "-a", kept, cache)
+            system("cp", "-a", f"{kept}/.", cache)
     with _user_registries(cache / "home"):
         yield
     with exclusive(folder):
@@ -126,6 +126,7 @@ def _user_registries(home: Path) -> Iterator[None]:
     home.mkdir(parents=True, exist_ok=True)
     config, link = home / "config.toml", home / "credentials.toml"
     config.write_text(tomli_w.dumps({name: settings[name] for name in _FETCHING if name in settings}))
+    link.unlink(missing_ok=True)
     link.symlink_to(own / link.name)
     yield
     link.unlink(missing_ok=True)

@@ -82,6 +82,15 @@ def must_exist() -> Iterator[None]:
         raise DamagedTree(f"Something outside the launch removed {error.filename}.") from error
 
 
+def folders_above(name: str) -> list[str]:
+    parts = name.split("/")
+    return ["/".join(parts[:depth]) for depth in range(1, len(parts))]
+
+
+def is_folder(stamps: Mapping[str, Stamp], name: str) -> bool:
+    return name in stamps and stat.S_ISDIR(stamps[name][0])
+
+
 def stamp(status: os.stat_result) -> Stamp:
     # A folder's own time only repeats what its entries' stamps say.
     return status.st_mode, status.st_ino, 0 if stat.S_ISDIR(status.st_mode) else status.st_ctime_ns

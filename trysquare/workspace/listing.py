@@ -12,7 +12,7 @@ from pathlib import Path
 from trysquare.errors import Refusal
 from trysquare.spec.reader import files_under
 from trysquare.spec.strict import read_bytes
-from trysquare.workspace.files import EXECUTABLE, LINK, REGULAR, File, must_exist
+from trysquare.workspace.files import EXECUTABLE, LINK, REGULAR, File, folders_above, must_exist
 from trysquare.workspace.git import paths
 from trysquare.workspace.repository import Repository
 from trysquare.workspace.template import Template
@@ -159,10 +159,6 @@ def content(file: File) -> bytes:
 
 def text(file: File) -> str:
     return content(file).decode("utf-8-sig", errors="replace")
-
-
-def folders_above(name: str) -> list[str]:
-    return [name[:end] for end, character in enumerate(name) if character == "/"]
 
 
 def _read_blobs(repository: Repository, ids: dict[str, str], names: list[str]) -> list[bytes]:

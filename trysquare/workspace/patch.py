@@ -15,7 +15,7 @@ from typing import IO
 from trysquare.archive.records import Change
 from trysquare.assay.globs import matches
 from trysquare.workspace.files import LINK, File, delete, must_exist, remove, scan
-from trysquare.workspace.git import git, neutral_repository
+from trysquare.workspace.git import GitError, git, neutral_repository, paths
 from trysquare.workspace.ignored import NOTE, left_out
 from trysquare.workspace.tree import Tree
 
@@ -42,7 +42,7 @@ def capture(
     """
     touched, stamps = tree.touched(), tree.finish()
     before, after = {}, {}
-    for name in touched | placed.keys():
+    for name in {name for name in touched if not tree.template.is_installed(name)} | placed.keys():
         new = File.at(tree.path, name, stamps)
         if _git_can_hold(name, new) and not matches(name, not_work):
             old = placed[name] if name in placed else tree.original(name)
@@ -133,6 +133,19 @@ def apply(base: Files, patches: list[Path], work_dir: Path) -> Files:
         git(stage, f"--git-dir={repository}", "--work-tree=.", "apply", "--whitespace=nowarn", patch)
     stamps = scan(stage)
     return {name: File.at(stage, name, stamps) for name in base}
+
+
+def changes_in(patch: Path, work_dir: Path) -> list[Change]:
+    """Return the paths that a patch from anywhere touches."""
+    if not patch.read_bytes().strip():
+        return []
+    repository = neutral_repository(work_dir / "git")
+    # Of a renamed file, git lists the new name only; reversed, the old one.
+    listings = (git(repository, "apply", "--numstat", "-z", *way, patch) for way in ((), ("-R",)))
+    names = {line.split("\t", 2)[2] for listing in listings for line in paths(listing)}
+    if outside := [name for name in names if name.startswith("/") or {"..", ".git"} & set(name.split("/"))]:
+        raise GitError(f"{outside[0]} is not inside the tree")
+    return [Change(name) for name in sorted(names)]
 
 
 def place(root: Path, files: Files) -> None:

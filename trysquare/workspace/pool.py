@@ -5,14 +5,18 @@ import subprocess
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from trysquare.errors import DamagedTree, Interrupted
-from trysquare.workspace.files import remove
-from trysquare.workspace.template import Template
+from trysquare.workspace.files import clear, is_folder, remove
+from trysquare.workspace.install import Install
+from trysquare.workspace.template import Prepared, Template
 from trysquare.workspace.tree import Tree
+
+Group = Template | Install
+"""The trees of one group can stand in for each other."""
 
 
 class Trees:
@@ -22,24 +26,28 @@ class Trees:
         self._folder = folder
         self._most = most
         self._idle: list[Tree] = []
-        self._out: Counter[Template] = Counter()
-        self._copy_seconds: dict[Template, float] = {}
-        self._enough_at: dict[Template, float] = {}
+        self._out: Counter[Group] = Counter()
+        self._copy_seconds: dict[Group, float] = {}
+        self._enough_at: dict[Group, float] = {}
         self._changed = threading.Condition()
 
     @contextmanager
-    def lend(self, template: Template) -> Iterator[Tree]:
+    def lend(self, template: Template, copied: Install | None = None) -> Iterator[Tree]:
         """Lend a clean tree, and raise DamagedTree if something else removes its files meanwhile.
 
         After any other error the tree stays as it is, since it may hold paid work that is not recorded yet.
+        The files of `copied` are in the tree too.
         """
         template.check()
-        tree, done = self._wait_for_idle(template), []
+        group = copied or template
+        tree, done = self._wait_for_idle(group, template), []
         try:
             if tree and not tree.is_whole():
                 remove(tree.path.parent)
                 tree = None
-            tree = tree or self._copy(template)
+            tree = tree or self._copy(template, copied)
+            if tree.template is not template:
+                tree.switch(template)
             lent_at = time.monotonic()
             try:
                 yield tree
@@ -50,8 +58,8 @@ class Trees:
                 raise
             tree.finish()
             # Scans take turns. With this many trees out, one more would only queue for its scan.
-            if (self._out[template] - 1) * tree.scan_seconds > tree.finished_at - lent_at:
-                self._enough_at[template] = time.monotonic()
+            if (self._out[group] - 1) * tree.scan_seconds > tree.finished_at - lent_at:
+                self._enough_at[group] = time.monotonic()
             try:
                 tree.reset()
                 done.append(tree)
@@ -63,43 +71,66 @@ class Trees:
             raise
         finally:
             with self._changed:
-                self._out[template] -= 1
+                self._out[group] -= 1
                 self._idle += done
                 oldest = self._idle.pop(0) if len(self._idle) > self._most else None
                 self._changed.notify_all()
         if oldest:
             remove(oldest.path.parent)
 
-    def _wait_for_idle(self, template: Template) -> Tree | None:
+    def _wait_for_idle(self, group: Group, template: Template) -> Tree | None:
         """Take an idle tree, and wait for one as long as a copy would take. None means that a copy is due.
 
         With short runs on a large repository, copying at once costs half as much processor time again.
         """
 
         def idle() -> Tree | None:
-            return next((tree for tree in self._idle if tree.template is template), None)
+            trees = (tree for tree in self._idle if (tree.copied or tree.template) is group)
+            return max(trees, key=lambda tree: tree.template is template, default=None)
 
         with self._changed:
-            self._changed.wait_for(lambda: template in self._copy_seconds or not self._out[template])
-            asked, patience = time.monotonic(), self._copy_seconds.get(template, 0)
-            while not idle() and self._out[template]:
-                if (left := max(asked, self._enough_at.get(template, 0)) + patience - time.monotonic()) <= 0:
+            self._changed.wait_for(lambda: group in self._copy_seconds or not self._out[group])
+            asked, patience = time.monotonic(), self._copy_seconds.get(group, 0)
+            while not idle() and self._out[group]:
+                if (left := max(asked, self._enough_at.get(group, 0)) + patience - time.monotonic()) <= 0:
                     break
                 self._changed.wait(left)
-            self._out[template] += 1
+            self._out[group] += 1
             if tree := idle():
                 self._idle.remove(tree)
             return tree
 
-    def _copy(self, template: Template) -> Tree:
+    def _copy(self, template: Template, copied: Install | None) -> Tree:
         start = time.monotonic()
         # Where there is room, the path gets as long as the template's, so that it fits into binary files.
         room = len(bytes(template.tree)) - len(bytes(self._folder / "tree")) - 1
-        tree = Tree.copy(template, self._folder / os.urandom(64).hex()[: max(8, room)] / "tree")
+        tree = Tree.copy(template, self._folder / os.urandom(64).hex()[: max(8, room)] / "tree", copied)
         with self._changed:
-            self._copy_seconds.setdefault(template, time.monotonic() - start)
+            self._copy_seconds.setdefault(copied or template, time.monotonic() - start)
             self._changed.notify_all()
         return tree
+
+    def set_up(self, template: Template, setup: Callable[[Path], None]) -> Prepared:
+        """Run `setup` in a tree that holds the installed files, and move what it changed to the template."""
+        aside = template.tree.with_suffix(".made")
+        aside.mkdir()
+        with self.lend(template.unprepared(), template.install) as tree:
+            setup(tree.path)
+            touched, final = sorted(tree.touched()), tree.finish()
+            for number, name in enumerate(touched):
+                if name in final and not is_folder(final, name):
+                    (tree.path / name).rename(aside / str(number))
+        for number, name in enumerate(touched):
+            if name not in final:
+                if is_folder(final, name.rpartition("/")[0]):
+                    remove(template.tree / name)
+            elif not is_folder(final, name):
+                (aside / str(number)).rename(clear(template.tree, name))
+            elif not is_folder(template.stamps, name):
+                clear(template.tree, name).mkdir()
+        aside.rmdir()
+        assert template.install
+        return Prepared(tree.path, {n for n in touched if n not in final and n in template.install.stamps})
 
     def close(self) -> None:
         commands = [("rm", "-rf", tree.path.parent) for tree in self._idle]

@@ -1,19 +1,22 @@
 """Builds the prepared tree that every run of a task starts from."""
 
+import copy
 import itertools
 import os
+import re
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from trysquare.errors import DamagedTree
 from trysquare.spec.model import digest
-from trysquare.workspace.files import File, Stamp, differing, must_exist, remove, scan, stamp
+from trysquare.workspace.files import REGULAR, File, differing, folders_above, must_exist, remove, scan
 from trysquare.workspace.git import git, init, neutral_repository, paths
+from trysquare.workspace.install import Install
+from trysquare.workspace.layer import FolderSizes, Layer
 from trysquare.workspace.source import Source
 
 _CONFIG = """\
@@ -65,68 +68,64 @@ def _only_commit(repository: Path, tree_id: str) -> str:
     return git(repository, "commit-tree", "-m", "Initial commit", tree_id).decode().strip()
 
 
-class Template:
-    """A template is kept between launches, so that `setup` runs once for a matrix."""
+class Prepared(NamedTuple):
+    """This is what `setup` did, where it could not work in the template's own folder."""
+
+    built_at: Path
+    removed: set[str]
+    """It deleted these installed files."""
+
+
+Setup = Callable[["Template"], Prepared | None]
+
+
+class Template(Layer):
+    """A template holds the sources and what `setup` wrote. It is kept, so `setup` runs once for a matrix."""
 
     def __init__(
-        self, folder: Path, source: Source, history: bool, setup: Callable[[Path], None] | None
+        self, folder: Path, source: Source, history: bool, setup: Setup | None, install: Install | None = None
     ) -> None:
+        super().__init__(folder / "tree")
         self.source = source
         self.history = history
+        self.install = install
+        self.written: set[str] = set()
+        self.removed: set[str] = set()
+        self._installed = install.roots(source.files) if install else set()
         self._seal = folder / "seal"
         self._ignored: dict[str, bool] = {}
-        self._listed: dict[str, int] = {}
         with _building.setdefault(folder, threading.Lock()):
             if not self._reopen(folder):
                 self._start_again(folder)
                 try:
-                    self._build(history, setup)
+                    self._build(setup)
                 finally:
                     # Without this, what a cleaner removed meanwhile would pass for the work of `setup`.
                     with must_exist():
                         self._seal.lstat()
-                lists = ("\0".join(names) for names in (self.written, self.anchored))
-                fields = [self.tree.name, *lists, _digest(self.stamps)]
+                lists = ("\0".join(names) for names in (self.written, self.anchored, self.removed))
+                fields = [self.tree.name, str(self.built_at), *lists, self._digest()]
                 self._seal.write_bytes(os.fsencode("\0/\0".join(fields)))
             _in_use.add(self.tree)
         self._opened_at = time.time_ns()
-        self._sizes = Counter(name.rpartition("/")[0] for name in self.stamps if name)
+        self._sizes = FolderSizes(self.tree, self.stamps)
         self._rules = [name for name in self.stamps if name.rpartition("/")[2] == ".gitignore"]
-
-    @must_exist()
-    def file(self, name: str) -> File | None:
-        """Return the file at this path, if the template had one. Raise DamagedTree if it has changed."""
-        if name in self.stamps and stamp(status := os.lstat(self.tree / name)) != self.stamps[name]:
-            # A file that `setup` linked from a package cache gets a new stamp with each further link to it.
-            same = status.st_ino == self.stamps[name][1] and status.st_mtime_ns < self._opened_at
-            if not same:
-                raise DamagedTree(f"Something outside the run changed {self.tree / name}.")
-        return File.at(self.tree, name, self.stamps)
 
     def check(self) -> None:
         """Raise DamagedTree if a file was removed from the template."""
-        if not self.is_all_in(self.tree, self._listed):
+        if not self._sizes.are_whole():
             raise DamagedTree(f"Something outside the launch removed files from {self.tree}.")
 
-    def is_all_in(self, root: Path, listed: dict[str, int]) -> bool:
-        """Say whether each folder under `root` has as many entries as the template was built with.
+    def is_installed(self, name: str) -> bool:
+        """Say whether the path lies in something that `install` made, such as node_modules."""
+        return bool(self._installed) and not self._installed.isdisjoint((name, *folders_above(name)))
 
-        `listed` keeps each folder's change time, so that the next call lists only those that have changed.
-        """
-        with suppress(FileNotFoundError, NotADirectoryError):
-            for folder, size in self._sizes.items():
-                changed = os.lstat(path := f"{root}/{folder}").st_ctime_ns
-                if listed.get(folder) != changed and len(os.listdir(path)) < size:  # noqa: PTH208
-                    return False
-                listed[folder] = changed
-            return True
-        return False
-
-    @cached_property
-    def oldest_times(self) -> tuple[int, int]:
-        """Return the earliest access time and the earliest modification time in the template."""
-        found = [os.lstat(f"{self.tree}/{name}") for name in self.stamps]
-        return min(status.st_atime_ns for status in found), min(status.st_mtime_ns for status in found)
+    def unprepared(self) -> "Template":
+        """Return the template as it is before `setup`, for a `setup` that works in a copy."""
+        clean = copy.copy(self)
+        clean._sizes = FolderSizes(self.tree, self.stamps)
+        clean._opened_at = time.time_ns()
+        return clean
 
     def ignored(self, names: Collection[str], work_dir: Path) -> set[str]:
         """Return the names that the template's rules ignore. An agent cannot hide work by adding a rule."""
@@ -152,24 +151,27 @@ class Template:
         for path in set(folder.iterdir()) - _in_use:
             remove(path)
         places = (folder / f"tree{number or ''}" for number in itertools.count())
-        self.tree = next(path for path in places if path not in _in_use)
+        self.tree = self.built_at = next(path for path in places if path not in _in_use)
+        self.anchored, self.removed = set(), set()
         self._seal.touch()
 
-    def _build(self, history: bool, setup: Callable[[Path], None] | None) -> None:
-        check_out(self.source, self.tree, history=history)
+    def _build(self, setup: Setup | None) -> None:
+        check_out(self.source, self.tree, history=self.history)
+        if self._installed:
+            lines = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", f"/{name}\n") for name in sorted(self._installed))
+            File(REGULAR, os.fsencode("".join(lines))).put(self.tree, ".git/info/exclude")
         if setup:
             self._backdate()
         self.stamps = clean = scan(self.tree)
         if setup:
-            setup(self.tree)
+            self.built_at, self.removed = setup(self) or (self.tree, set())
             self.stamps = scan(self.tree)
-            if not history and ".git" in self.stamps and differing(clean, self.stamps) & self.source.files:
+            changed = differing(clean, self.stamps) & self.source.files
+            if not self.history and ".git" in self.stamps and changed:
                 self._commit_again()
                 self.stamps = scan(self.tree)
         self.written = differing(clean, self.stamps)
-        # Without a sandbox, `setup` sees this folder's real path, and a virtual environment records it.
-        files = ((name, File.at(self.tree, name, self.stamps)) for name in self.written)
-        self.anchored = {name for name, file in files if file and file.holds(bytes(self.tree))}
+        self.anchored = self.holding_own_path(self.written)
 
     def _commit_again(self) -> None:
         """Replace the only commit, so that git keeps nothing that `setup` took out of the tracked files."""
@@ -180,7 +182,8 @@ class Template:
 
     def _backdate(self) -> None:
         """Age the sources, since Python trusts its cache for one with the same size and second."""
-        earlier = time.time() - 5
+        # Cargo would take them for older than what `install` has just built from stand-ins.
+        earlier = time.time() - (0 if self.install and "Cargo.toml" in self.source.files else 5)
         for name in self.source.files:
             os.utime(self.tree / name, (earlier, earlier), follow_symlinks=False)
         git(self.tree, "update-index", "-q", "--refresh")
@@ -188,13 +191,12 @@ class Template:
     def _reopen(self, folder: Path) -> bool:
         """Load the template of an earlier launch, unless it is half built or was touched since."""
         with suppress(FileNotFoundError, ValueError):
-            name, written, anchored, seal = os.fsdecode(self._seal.read_bytes()).split("\0/\0")
-            self.written, self.anchored = (set(names.split("\0")) - {""} for names in (written, anchored))
-            self.tree = folder / name
+            name, built_at, *lists, seal = os.fsdecode(self._seal.read_bytes()).split("\0/\0")
+            self.written, self.anchored, self.removed = (set(names.split("\0")) - {""} for names in lists)
+            self.tree, self.built_at = folder / name, Path(built_at)
             self.stamps = scan(self.tree)
-            return seal == _digest(self.stamps)
+            return seal == self._digest()
         return False
 
-
-def _digest(stamps: dict[str, Stamp]) -> str:
-    return digest(ascii(sorted(stamps.items())).encode())
+    def _digest(self) -> str:
+        return digest(ascii([sorted(self.stamps.items()), self.install and self.install.identity]).encode())

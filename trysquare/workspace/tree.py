@@ -1,7 +1,8 @@
 """Makes private copies of a template.
 
-A copy costs as much as the repository is large, so each is used again: whatever was touched is put back
-from the template. An overlay mount would be cheaper still, but renaming a folder fails on one.
+A copy costs as much as the repository is large, so each is used again: whatever was touched is put back.
+Installed files lie under the tree in an overlay. The sources cannot, since renaming a folder fails there.
+Where there are no overlays, a tree holds a copy of the install too, and passes from template to template.
 """
 
 import mmap
@@ -15,8 +16,23 @@ from functools import cache
 from pathlib import Path
 
 from trysquare.errors import DamagedTree
-from trysquare.workspace.files import File, Stamp, differing, must_exist, remove, scan, stamp, system
+from trysquare.workspace.files import (
+    File,
+    Stamp,
+    differing,
+    is_folder,
+    must_exist,
+    remove,
+    scan,
+    stamp,
+    system,
+)
+from trysquare.workspace.install import Install
+from trysquare.workspace.layer import FolderSizes, Layer
 from trysquare.workspace.template import Template
+
+_OPAQUE = "user.overlay.opaque"
+"""An overlay puts this mark on a folder that was made in the place of an installed one, and hides it."""
 
 
 class Tree:
@@ -26,12 +42,15 @@ class Tree:
     That is how files that a cleaner removed are told from files that the agent deleted.
     """
 
-    def __init__(self, template: Template, path: Path, pristine: dict[str, Stamp]) -> None:
+    def __init__(self, template: Template, path: Path, copied: Install | None = None) -> None:
+        """`copied` is the install whose files are in the tree itself."""
         self.template = template
         self.path = path
+        self.copied = copied
         self._marker = path.with_name("marker")
-        self._pristine = pristine
-        self._listed: dict[str, int] = {}
+        self._pristine: dict[str, Stamp] = {}
+        self._sizes = FolderSizes(path, ())
+        self._opaque: set[str] = set()
         self._final: dict[str, Stamp] | None = None
         self._touched: set[str] = set()
         self._in_doubt: set[str] = set()
@@ -39,34 +58,65 @@ class Tree:
 
     @classmethod
     @must_exist()
-    def copy(cls, template: Template, path: Path) -> "Tree":
-        tree = cls(template, path, {})
+    def copy(cls, template: Template, path: Path, copied: Install | None = None) -> "Tree":
+        tree = cls(template, path, copied)
         path.parent.mkdir(parents=True)
-        # The marker is as old as the oldest file, so no cleaner that goes by age takes that file alone.
         tree._marker.touch()
-        os.utime(tree._marker, ns=template.oldest_times)
-        try:
-            system("cp", "-a", template.tree, path)
-        except OSError:
-            template.check()
-            tree._marker.lstat()
-            raise
-        for name in template.anchored:
-            tree._restore(name)
-        tree._pristine = scan(path)
-        _let_clock_tick(path.parent)
-        if not tree.is_whole():
-            raise DamagedTree(f"Files were removed while {template.tree} was being copied.")
+        if copied:
+            tree._copy_layer(copied)
+        tree._lay(template)
         return tree
 
     @classmethod
     def left_behind(cls, template: Template, path: Path) -> "Tree":
         """Open a tree that a dead launch left behind. Every file in it counts as touched."""
-        return cls(template, path, dict.fromkeys(template.stamps, (0, 0, 0)))
+        tree = cls(template, path)
+        tree._pristine = dict.fromkeys(template.stamps, (0, 0, 0))
+        return tree
+
+    @must_exist()
+    def switch(self, template: Template) -> None:
+        """Make this clean tree a copy of another template, and keep its installed files."""
+        assert self.copied
+        own, installed = self.template.stamps.keys() | self.template.removed, self.copied.stamps
+        for name in own:
+            kept = is_folder(installed, name) and is_folder(self._pristine, name)
+            if name in self._pristine and is_folder(installed, name.rpartition("/")[0]) and not kept:
+                remove(self.path / name)
+        for name in sorted(own & installed.keys()):
+            self._restore(name, self.copied)
+        self._lay(template)
+
+    def _lay(self, template: Template) -> None:
+        """Put the template over the installed files, if the tree has any, and note how all then is."""
+        self.template, installed = template, self.copied.stamps if self.copied else {}
+        for name in sorted((template.removed | template.stamps.keys()) & installed.keys(), reverse=True):
+            if not (is_folder(installed, name) and is_folder(template.stamps, name)):
+                remove(self.path / name)
+        # The marker is as old as the oldest file, so no cleaner that goes by age takes that file alone.
+        times = [layer.oldest_times for layer in (template, self.copied) if layer]
+        os.utime(self._marker, ns=(min(time[0] for time in times), min(time[1] for time in times)))
+        self._copy_layer(template)
+        self._pristine = scan(self.path)
+        self._sizes = FolderSizes(self.path, self._pristine)
+        self._opaque = self._opaque_folders()
+        _let_clock_tick(self.path.parent)
+        if not (self._marker.exists() and self._pristine.keys() >= template.stamps.keys()):
+            raise DamagedTree(f"Files were removed while {template.tree} was being copied.")
+
+    def _copy_layer(self, layer: Template | Install) -> None:
+        try:
+            system("cp", "-a", f"{layer.tree}/.", self.path)
+        except OSError:
+            layer.check()
+            self._marker.lstat()
+            raise
+        for name in layer.anchored:
+            self._restore(name, layer)
 
     def is_whole(self) -> bool:
         """Say whether this tree, which nobody is using, still has all of its files."""
-        return self._marker.exists() and self.template.is_all_in(self.path, self._listed)
+        return self._marker.exists() and self._sizes.are_whole()
 
     def finish(self, *, again: bool = False) -> dict[str, Stamp]:
         """Return the stamps of all paths, or raise DamagedTree. Nothing may write to the tree after this."""
@@ -112,39 +162,55 @@ class Tree:
         touched, final = self.touched(), self.finish()
         self._final = None
         for name in sorted(touched & final.keys(), reverse=True):
-            if not (_is_folder(final, name) and _is_folder(self._pristine, name)):
+            if not (is_folder(final, name) and is_folder(self._pristine, name)):
                 remove(self.path / name)
         for name in sorted(touched & self._pristine.keys()):
-            path = self.path / name
-            if _is_folder(self._pristine, name):
-                path.mkdir(exist_ok=True)
-                path.chmod(stat.S_IMODE(self._pristine[name][0]) | stat.S_IRWXU)
+            self._restore(name, self._layer_of(name))
+            self._pristine[name] = stamp((self.path / name).lstat())
+        # A folder that was made again can have the same stamp as before.
+        for name in self._opaque_folders() ^ self._opaque:
+            if name in self._opaque:
+                os.setxattr(self.path / name, _OPAQUE, b"y")
             else:
-                self._restore(name)
-            self._pristine[name] = stamp(path.lstat())
+                os.removexattr(self.path / name, _OPAQUE)
         if touched or not _effects_of_mmap(self.path.parent.parent)[0]:
             _let_clock_tick(self.path.parent)
 
+    def _opaque_folders(self) -> set[str]:
+        overlaid = self.template.install and not self.copied
+        folders = (name for name in (self._pristine if overlaid else ()) if is_folder(self._pristine, name))
+        return {name for name in folders if _OPAQUE in os.listxattr(f"{self.path}/{name}")}
+
     def original(self, name: str) -> File | None:
-        """Return the template's file. A path that `setup` recorded in it is made to point at this copy."""
-        file = self.template.file(name)
-        if not (file and name in self.template.anchored):
+        """Return the file as it was lent. A path that `setup` recorded in it points at this copy."""
+        return self._moved(name, self._layer_of(name))
+
+    def _layer_of(self, name: str) -> Layer:
+        own = name in self.template.stamps or name in self.template.removed
+        return self.copied if self.copied and not own else self.template
+
+    def _moved(self, name: str, layer: Layer) -> File | None:
+        file = layer.file(name)
+        if not (file and name in layer.anchored):
             return file
         with file.open() as stream:
-            data, old, new = stream.read(), bytes(self.template.tree), bytes(self.path)
+            data, old, new = stream.read(), bytes(layer.built_at), bytes(self.path)
         # A path of another length would break a binary file.
         return File(file.mode, data.replace(old, new)) if len(old) == len(new) or b"\0" not in data else file
 
-    def _restore(self, name: str) -> None:
-        if (file := self.original(name)) and name in self.template.anchored:
+    def _restore(self, name: str, layer: Layer) -> None:
+        source, path = layer.tree / name, self.path / name
+        if is_folder(layer.stamps, name):
+            path.mkdir(exist_ok=True)
+            path.chmod(stat.S_IMODE(layer.stamps[name][0]) | stat.S_IRWXU)
+        elif not (file := self._moved(name, layer)):
+            # It is a device, by which an overlay notes that `setup` deleted an installed file.
+            system("cp", "-a", source, path)
+        elif name in layer.anchored:
             file.put(self.path, name)
-            shutil.copystat(self.template.tree / name, self.path / name, follow_symlinks=False)
+            shutil.copystat(source, path, follow_symlinks=False)
         else:
-            shutil.copy2(self.template.tree / name, self.path / name, follow_symlinks=False)
-
-
-def _is_folder(stamps: dict[str, Stamp], name: str) -> bool:
-    return name in stamps and stat.S_ISDIR(stamps[name][0])
+            shutil.copy2(source, path, follow_symlinks=False)
 
 
 def _let_clock_tick(folder: Path) -> None:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from trysquare.network.door import Door
 from trysquare.processes.runner import Command, Outcome, Processes
 from trysquare.sandbox.base import Container, Job, Place, Sandbox
+from trysquare.sandbox.bwrap import showing_overlay
 from trysquare.spec.model import Limits
 from trysquare.workspace.source import exclusive
 
@@ -31,6 +32,9 @@ class Workspace(Struct, frozen=True):
     door: Door | None = None
     turn: Path | None = None
     """Commands that must not overlap with those of other workspaces take turns at a lock on this folder."""
+    under: Path | None = None
+    """The installed files in this folder show through the tree. They are not in `path` itself."""
+    interpreters: Sequence[Path] = ()
 
     @property
     def place(self) -> Place:
@@ -45,11 +49,16 @@ class Workspace(Struct, frozen=True):
         """Return the command line that runs `argv` here. `access` are further fields of a `Job`."""
         self.place.home.mkdir(exist_ok=True)
         env = (env or {}) | self.variables(self.sandbox.inside(self.place).tree)
+        access["reads"] = [*access.get("reads", ()), *self.interpreters]
         if self.door:
             env = self.door.certificates | env | self.door.variables
-            access["reads"] = [*access.get("reads", ()), *map(Path, self.door.certificates.values())]
-        access |= {"container": self.container, "sealed": self.sealed, "door": self.door}
+            access["reads"] += map(Path, self.door.certificates.values())
+        access |= {"container": self.container, "sealed": self.sealed, "door": self.door, "under": self.under}
         return self.sandbox.wrap(Job(argv, self.place, env, **access))
+
+    def unconfined(self, argv: Sequence[str]) -> list[str]:
+        """Return the words that run `argv` outside the sandbox, with the installed files in sight."""
+        return [*(showing_overlay(self.path, self.under) if self.under else ()), *argv]
 
     def run(
         self, argv: Sequence[str], *, timeout: float | None = None, stdin: Path | None = None, **options: Any

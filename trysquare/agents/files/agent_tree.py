@@ -12,8 +12,8 @@ from trysquare.agents.layouts import Key, Layout, Role
 from trysquare.assay.globs import matches
 from trysquare.spec.bricks import SKILL_FILE
 from trysquare.spec.rule_imports import DEEPEST_IMPORT, imports
-from trysquare.workspace.files import LINK, File
-from trysquare.workspace.listing import Listing, folders_above, text
+from trysquare.workspace.files import LINK, File, folders_above
+from trysquare.workspace.listing import Listing, text
 
 _INSTALLED = re.compile(r"(^|/)(node_modules|site-packages|\.claude/worktrees)/")
 # An imported source file or manifest belongs to the task, and a newer one could hold its solution.
