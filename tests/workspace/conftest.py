@@ -1,10 +1,12 @@
 import pytest
 
 from tests.support import commit
+from trysquare.workspace.differ import Differ
 from trysquare.workspace.patch import capture
 from trysquare.workspace.pool import Trees
 from trysquare.workspace.source import pin
 from trysquare.workspace.template import Template
+from trysquare.workspace.trash import Trash
 
 
 class Workdir:
@@ -14,7 +16,9 @@ class Workdir:
         self.folder = folder
         self._outside = lab.root
         self.source = pin(folder, "demo", str(lab.repo), "v1")
-        self.trees = Trees(folder / "copies", most=4)
+        self.differ = Differ(lab.root / "objects")
+        self.trash = Trash(folder / "trash")
+        self.trees = Trees(folder / "copies", self.trash, most=4)
 
     def template(self, setup=None):
         prepare = setup and (lambda template: setup(template.tree) and None)
@@ -22,10 +26,12 @@ class Workdir:
 
     def changes(self, tree):
         patches = (self._outside / name for name in ("diff.patch", "base.patch"))
-        return sorted(change.path for change in capture(tree, {}, *patches, self._outside))
+        return sorted(change.path for change in capture(tree, {}, *patches, self.differ, self._outside))
 
 
 @pytest.fixture
 def workdir(lab):
     commit(lab.repo, {".gitignore": "*.log\n"}, tag="v1")
-    return Workdir(lab, lab.workdir)
+    yield (workdir := Workdir(lab, lab.workdir))
+    workdir.differ.close()
+    workdir.trash.close()

@@ -16,9 +16,11 @@ from trysquare.execution.scoring import RebuiltTrees
 from trysquare.execution.templates import lend
 from trysquare.spec.model import Judging
 from trysquare.validators.base import ScoringInput
+from trysquare.workspace import watch
 from trysquare.workspace.patch import capture, real_name
 
 SLOW = pytest.mark.slow
+KINDS = ["large", "copied install", "overlaid install", "large, overlaid install"]
 NAMES = ["a.txt", "src", "src/b.txt", "src/deep/c.py", "new", "new/x", "crlf.bat", "link", "link/y", "sub/f"]
 NAMES += ["src/café.py", 'q"u\\o te', "-dash", "line\nbreak", ":(top)odd", "caf\udce9", "tab\tname"]
 NAMES += [".gitattributes", "empty"]
@@ -117,10 +119,9 @@ def host(lab):
     yield from open_host(lab, "plain")
 
 
-@pytest.fixture(
-    params=["plain", *(pytest.param(f"{how} install", marks=SLOW) for how in ("copied", "overlaid"))]
-)
-def any_host(lab, request):
+@pytest.fixture(params=["plain", *(pytest.param(kind, marks=SLOW) for kind in KINDS)])
+def any_host(lab, request, monkeypatch):
+    monkeypatch.setattr(watch, "LARGE", 0 if "large" in request.param else watch.LARGE)
     yield from open_host(lab, request.param)
 
 
@@ -147,14 +148,17 @@ def round_trip(host, cell, script):
                 assert whole.keys().isdisjoint(["deps/two/gone.js", "deps/one/lib/x.js"])
             workspace.run(["sh", "-c", script], env={"GIT_CEILING_DIRECTORIES": str(tree.path.parent)})
             after = seen_by(workspace)
-            changes = capture(tree, placed, patch, base, folder)
+            changes = capture(tree, placed, patch, base, host.differ, folder)
         differing = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
         assert set(map(real_name, changes)) == differing, script
         run = ScoringInput(
             experiment.runs()[0], inputs, commit_id, Judging(), experiment.contents, changes, folder
         )
-        with RebuiltTrees(host, run).patched() as copy:
-            assert seen_by(copy) == after, script
+        # The first tree is made of the files that were just captured, and the second by applying the patch.
+        for _ in range(2):
+            with RebuiltTrees(host, run).patched() as copy:
+                assert seen_by(copy) == after, script
+            host.differ._recent.clear()
         with lend(host, inputs, commit_id, experiment.contents) as (tree, _):
             workspace = host.workspace(tree.path, folder, inputs, None, tree.template.install)
             assert seen_by(workspace, with_git=True) == whole, script

@@ -220,7 +220,7 @@ def test_a_virtual_environment_uses_the_sources_of_its_own_copy(workdir, folder)
         write(tree, {"src/project.py": "", "tool.bin": b"\0" + bytes(tree) + b"\0end"})
         subprocess.run([tree / "env/bin/python", "-c", "import project"], env={}, check=True)
 
-    template, trees = workdir.template(setup), Trees(workdir.folder / folder, most=1)
+    template, trees = workdir.template(setup), Trees(workdir.folder / folder, workdir.trash, most=1)
     show = ["-c", "import project, sys; print(project.__file__, sys.prefix)"]
     for _ in range(2):
         with trees.lend(template) as tree:

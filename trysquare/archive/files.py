@@ -30,16 +30,22 @@ def write(path: Path, data: bytes, *, durable: bool = False) -> None:
         raise
 
 
-def copy_files(source: Path, destination: Path) -> None:
+def copy_files(source: Path, destination: Path, *, link: bool = False) -> None:
+    """Copy a folder's files, and make its patches durable. With `link`, the source is about to be removed."""
     destination.mkdir(parents=True, exist_ok=True)
-    for path in source.iterdir():
-        if path.is_dir():
-            copy_files(path, destination / path.name)
+    for entry in list(os.scandir(source)):
+        if entry.is_dir():
+            copy_files(Path(entry), destination / entry.name, link=link)
             continue
-        with path.open("rb") as original, (destination / path.name).open("wb") as copy:
-            shutil.copyfileobj(original, copy)
-            if path.suffix == ".patch":
-                copy.flush()
+        target = f"{destination}/{entry.name}"
+        try:
+            (os.link if link else shutil.copyfile)(entry, target)
+        except OSError:
+            # The two lie on different file systems, or a launch that died has put the file there.
+            Path(target).unlink(missing_ok=True)
+            shutil.copyfile(entry, target)
+        if entry.name.endswith(".patch"):
+            with open(target, "rb", buffering=0) as copy:  # noqa: PTH123
                 os.fsync(copy.fileno())
 
 

@@ -129,7 +129,7 @@ class RunFolder:
     def save_result(self, result: Result, configuration: Configuration, files: Path) -> None:
         """Copy the patch and the session from `files`, then write the record that says they are whole."""
         self._changing()
-        copy_files(files, self.folder)
+        copy_files(files, self.folder, link=True)
         write_record(self.folder / "configuration.json", configuration, durable=True)
         write_record(Path(self.result_file), result, durable=True)
         self.failures = self.failures[: result.attempts - 1]

@@ -35,9 +35,9 @@ from trysquare.spec.cells import FEEDBACK_HEADING
 from trysquare.spec.model import Contents, Digest, Inputs
 from trysquare.workspace import extension
 from trysquare.workspace.cell_files import commit_placed
-from trysquare.workspace.files import remove
+from trysquare.workspace.files import Files, remove
 from trysquare.workspace.ignored import NOTE
-from trysquare.workspace.patch import Files, capture
+from trysquare.workspace.patch import capture
 from trysquare.workspace.template import Template
 from trysquare.workspace.tree import Tree
 
@@ -165,9 +165,10 @@ def _conclude(
     paths = {attempt.tree: str(INSIDE.tree), str(folder / "home"): str(INSIDE.home)}
     redaction = Redaction(attempt.secrets | login_copy.settle(folder), paths | host.private_paths)
     patch, base = (files_of(folder) / name for name in ("diff.patch", "base.patch"))
-    patch.touch()
+    if not tree:
+        patch.touch()
     edits = agent(attempt.inputs.cli).layout.by_products, redaction.files
-    changes = capture(tree, placed or {}, patch, base, host.thread_dir, *edits) if tree else []
+    changes = capture(tree, placed or {}, patch, base, host.differ, host.thread_dir, *edits) if tree else []
     reading, visits = _read(attempt, folder, worked=bool(changes)), Visits(network_folder(folder))
     refused = sorted({redaction.text(name) for name in visits.refused})
     if refused and not ((changes and reading.ending in RESULTS) or (reading.usage and reading.usage.tokens)):

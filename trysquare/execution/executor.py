@@ -105,6 +105,12 @@ class Executor(Protocol):
     def discard(self, inputs: Inputs, commit: str) -> None:
         """Remove the template of these inputs, which no run is using."""
 
+    def throw_away(self, folder: Path) -> None:
+        """Remove a folder within `scratch`, without waiting for that."""
+
+    def wind_down(self) -> None:
+        """Start to remove the idle trees, since little more will be asked."""
+
     def redact(self, text: str) -> str:
         """Return the text without this machine's credentials and paths."""
 

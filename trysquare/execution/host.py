@@ -23,10 +23,12 @@ from trysquare.spec.config import address, is_url
 from trysquare.spec.model import Experiment, Inputs, Limits, Machine, Network, digest
 from trysquare.spec.network import local_services
 from trysquare.workspace import cargo
+from trysquare.workspace.differ import Differ
 from trysquare.workspace.files import REGULAR, File, remove
 from trysquare.workspace.install import Install, install_variables
 from trysquare.workspace.pool import Trees
 from trysquare.workspace.source import Source, own_workdir, pin
+from trysquare.workspace.trash import Trash
 from trysquare.workspace.workspace import Workspace
 
 
@@ -58,7 +60,10 @@ class Host:
         self.once = Once()
         self.exits = ExitStack()
         self.processes = self.exits.enter_context(Processes())
-        self.trees = Trees(scratch / "worktrees", most=2 * limits.concurrency + 2)
+        self.differ = Differ(scratch / "temp/objects")
+        self.trash = Trash(scratch / "trash")
+        self.trees = Trees(scratch / "worktrees", self.trash, most=2 * limits.concurrency + 2)
+        self.exits.callback(self.differ.close)
 
     @classmethod
     def of(cls, experiment: Experiment, owner: Path) -> "Host":
@@ -76,9 +81,14 @@ class Host:
         lock = self.exits.enter_context((self.scratch / "lock").open("a"))
         fcntl.flock(lock, fcntl.LOCK_EX)
         self.processes.locks.append(lock.fileno())
-        remove(self.scratch / "temp")
-        self.exits.callback(remove, self.scratch / "temp")
-        self.exits.callback(self.trees.close)
+        for name in ("temp", "trash"):
+            remove(self.scratch / name)
+        self.exits.callback(self._clear_scratch)
+
+    def _clear_scratch(self) -> None:
+        self.trees.close()
+        self.trash.put(self.scratch / "temp")
+        self.trash.close()
 
     def close(self) -> None:
         self.exits.close()
@@ -90,7 +100,7 @@ class Host:
         try:
             yield folder
         finally:
-            remove(folder)
+            self.trash.put(folder)
 
     @property
     def thread_dir(self) -> Path:

@@ -17,7 +17,7 @@ from trysquare.sandbox.programs import locate
 from trysquare.spec.model import Contents, Inputs, Program, digest
 from trysquare.validators.base import ScoringInput
 from trysquare.workspace import cargo, patch
-from trysquare.workspace.files import File
+from trysquare.workspace.files import File, Files
 from trysquare.workspace.git import GitError
 from trysquare.workspace.install import PROGRAM_FOLDERS, Install
 from trysquare.workspace.listing import Listing, content
@@ -39,9 +39,7 @@ def for_etalon(host: Host, inputs: Inputs, contents: Contents, source: Source) -
     return _install(host, inputs, contents, source, _manifests(host, inputs, source), trusted=True)
 
 
-def for_patch(
-    host: Host, run: ScoringInput, template: Template, work: patch.Files
-) -> tuple[Install | None, str]:
+def for_patch(host: Host, run: ScoringInput, template: Template, work: Files) -> tuple[Install | None, str]:
     """Return the install to score a run on, and why that is not the one of its own manifests, if so.
 
     An agent's manifest can run code, so it is installed in the sandbox, on the task's network. Where that
@@ -95,12 +93,11 @@ def _manifests(host: Host, inputs: Inputs, source: Source) -> Manifests:
     return host.once((source, inputs.install_files), read)
 
 
-def _edited(manifests: Manifests, files: patch.Files, inputs: Inputs) -> Manifests:
+def _edited(manifests: Manifests, files: Files, inputs: Inputs) -> Manifests:
     edited = dict(manifests)
     for name in manifests_among(files, inputs.install_files):
         if file := files[name]:
-            with file.open() as stream:
-                edited[name] = File(file.mode, stream.read())
+            edited[name] = file.in_memory()
         else:
             edited.pop(name, None)
     return edited

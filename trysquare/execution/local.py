@@ -53,6 +53,12 @@ class LocalExecutor:
     def discard(self, inputs: Inputs, commit: str) -> None:
         templates.discard(self.host, inputs, commit)
 
+    def throw_away(self, folder: Path) -> None:
+        self.host.trash.put(folder)
+
+    def wind_down(self) -> None:
+        self.host.trees.close()
+
     def redact(self, text: str) -> str:
         return self.host.redaction.text(text)
 

@@ -10,8 +10,7 @@ from typing import IO, Any
 from msgspec.structs import replace
 
 from trysquare.archive.records import Transcript
-from trysquare.workspace.files import File
-from trysquare.workspace.patch import Files
+from trysquare.workspace.files import File, Files
 
 LONGEST_LOG = 64_000_000
 _PASSWORD_IN_A_URL = re.compile(r"\w+://[^/@:\s]*:([^/\s]+)@")

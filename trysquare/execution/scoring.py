@@ -152,7 +152,8 @@ class RebuiltTrees:
             # What `setup` wrote is masked in the patch, and `prepare` may need it as it was.
             self.secrets = templates.secrets_in(host, template)
             pairs = [(label(name).encode(), value.encode()) for name, value in self.secrets.items()]
-            files = replaced(patch.apply(start, patches, host.thread_dir), pairs if base.exists() else ())
+            result = host.differ.result_of(diff) or patch.apply(start, patches, host.thread_dir)
+            files = replaced({name: result[name] for name in names}, pairs if len(patches) > 1 else ())
             work = {name: file for name, file in files.items() if not matches(name, protected)}
             install, self.not_installed = installs.for_patch(host, run, template, work)
             with templates.tree_of(host, template, install) as tree, host.temp_dir() as folder:

@@ -1,7 +1,8 @@
 """Makes each task's template on this machine, and lends trees of it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 from trysquare.agents.files.placing import placement
@@ -12,9 +13,9 @@ from trysquare.execution.setup_secrets import setup_secrets
 from trysquare.spec.config import address
 from trysquare.spec.model import Contents, Inputs, digest
 from trysquare.workspace import cargo
-from trysquare.workspace.files import remove
+from trysquare.workspace.files import Files
 from trysquare.workspace.install import Install
-from trysquare.workspace.patch import Files, place
+from trysquare.workspace.patch import place
 from trysquare.workspace.template import Prepared, Template
 from trysquare.workspace.tree import Tree
 
@@ -53,7 +54,11 @@ def tree_of(host: Host, template: Template, install: Install | None) -> Iterator
 def template(host: Host, inputs: Inputs, commit: str, contents: Contents) -> Template:
     """Return the checkout with `setup` done in it, which is made once."""
     folder = _folder(host, inputs, commit)
-    return host.once(folder, lambda: _make(host, folder, inputs, commit, contents))
+    make = partial(_make, host, folder, inputs, commit, contents)
+    # A build that a cleaner struck may have begun long before this call.
+    with suppress(DamagedTree):
+        return host.once(folder, make)
+    return host.once(folder, make)
 
 
 def secrets_in(host: Host, template: Template) -> dict[str, str]:
@@ -68,7 +73,7 @@ def secrets_in(host: Host, template: Template) -> dict[str, str]:
 
 def discard(host: Host, inputs: Inputs, commit: str) -> None:
     host.once.forget(folder := _folder(host, inputs, commit))
-    remove(folder)
+    host.trash.put(folder, large=True)
 
 
 def checkout(host: Host, inputs: Inputs, commit: str) -> Template:

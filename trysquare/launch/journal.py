@@ -85,7 +85,7 @@ class Journal:
             result = self._record_judgement(entry, judge, result, files_of(folder))
         else:
             self._record_attempt(entry, result, files_of(folder))
-        remove(folder)
+        self._executor.throw_away(folder)
         return result
 
     def _record_attempt(self, entry: RunFolder, result: AttemptResult, files: Path) -> None:

@@ -203,6 +203,7 @@ def look(launch: Launch, repetitions: int) -> None:
 
 def collect(launch: Launch) -> None:
     launch.events.emit(Progress())
+    launch.executor.wind_down()
     if not launch.archive.measures_only:
         launch.lock_existing()
         launch.save_measures()

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from trysquare.validators.base import RunTrees, ScoringInput
-from trysquare.workspace.files import REGULAR, File
-from trysquare.workspace.patch import Files, real_name
+from trysquare.workspace.files import REGULAR, File, Files
+from trysquare.workspace.patch import real_name
 
 
 def changed_settings(scoring: ScoringInput, trees: RunTrees, tree: Path) -> Files:

@@ -7,7 +7,7 @@ import shutil
 import stat
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -48,6 +48,10 @@ class File(Struct, frozen=True):
     def size(self) -> int:
         return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
 
+    def in_memory(self) -> "File":
+        with self.open() as stream:
+            return File(self.mode, stream.read())
+
     def holds(self, text: bytes) -> bool:
         with self.open() as stream:
             window = b""
@@ -73,6 +77,10 @@ class File(Struct, frozen=True):
         path.chmod(stat.S_IMODE(self.mode))
 
 
+Files = Mapping[str, File | None]
+"""Files are given by path, with None for a path that has no file."""
+
+
 @contextmanager
 def must_exist() -> Iterator[None]:
     """Turn the error for a missing file into DamagedTree, around code that only uses files of our own."""
@@ -96,10 +104,13 @@ def stamp(status: os.stat_result) -> Stamp:
     return status.st_mode, status.st_ino, 0 if stat.S_ISDIR(status.st_mode) else status.st_ctime_ns
 
 
-def scan(root: Path, accessed: set[str] | None = None) -> dict[str, Stamp]:
+def scan(
+    root: Path, accessed: set[str] | None = None, enter: Callable[[str, Stamp], bool] | None = None
+) -> dict[str, Stamp]:
     """Return the stamp of everything under `root`, by relative path. The root has the empty name.
 
     The files that were accessed since their last change are added to `accessed`.
+    `enter` may keep the scan out of a folder.
     """
     stamps = {"": stamp(root.lstat())} if os.path.lexists(root) else {}
     folders = [""] if stamps and stat.S_ISDIR(stamps[""][0]) else []
@@ -118,7 +129,8 @@ def scan(root: Path, accessed: set[str] | None = None) -> dict[str, Stamp]:
                         status = os.lstat(name, dir_fd=descriptor)
                         if stat.S_ISDIR(status.st_mode):
                             stamps[prefix + name] = stamp(status)
-                            folders.append(prefix + name)
+                            if not enter or enter(prefix + name, stamp(status)):
+                                folders.append(prefix + name)
                             continue
                         stamps[prefix + name] = status.st_mode, status.st_ino, status.st_ctime_ns
                         if accessed is not None and status.st_atime_ns > status.st_ctime_ns:

@@ -16,9 +16,9 @@ _SETTINGS = {
     "core.protectNTFS": "false",
     "gc.auto": "0",
     "maintenance.auto": "false",
+    "checkout.workers": "0",
     # One pack copies faster than many loose objects.
     "fetch.unpackLimit": "1",
-    "fastimport.unpackLimit": "0",
 }
 _OPTIONS = [word for key, value in _SETTINGS.items() for word in ("-c", f"{key}={value}")]
 # The identity is fixed, so that a commit made here has the same id on every machine.
@@ -68,6 +68,20 @@ def git(
     if done.returncode not in accept:
         raise GitError(done.stderr.decode(errors="replace").strip() or f"git exited {done.returncode}")
     return done.stdout or b""
+
+
+def start_git(repository: Path, *arguments: str) -> "subprocess.Popen[bytes]":
+    """Start git on a bare repository, with unbuffered pipes. It ends when its input does."""
+    return subprocess.Popen(
+        ["git", *_OPTIONS, "--bare", f"--git-dir={repository}", *arguments],
+        bufsize=0,
+        cwd="/",
+        env=_environment(repository, as_user=False),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    )
 
 
 def paths(output: bytes) -> list[str]:

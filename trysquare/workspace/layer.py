@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -47,20 +46,23 @@ class Layer:
         return min(status.st_atime_ns for status in found), min(status.st_mtime_ns for status in found)
 
 
-class FolderSizes:
+class Folders:
     """Notices that files were removed, by looking at folders alone."""
 
     def __init__(self, root: Path, names: Iterable[str]) -> None:
         self._root = root
-        self._sizes = Counter(name.rpartition("/")[0] for name in names if name)
+        self.entries: dict[str, list[str]] = {}
+        """These are the paths that lie directly in each folder."""
+        for name in filter(None, names):
+            self.entries.setdefault(name.rpartition("/")[0], []).append(name)
         self._listed: dict[str, int] = {}
 
     def are_whole(self) -> bool:
         """Say whether each folder still has all its entries. One is listed only if it has changed."""
         with suppress(FileNotFoundError, NotADirectoryError):
-            for folder, size in self._sizes.items():
+            for folder, entries in self.entries.items():
                 changed = os.lstat(path := f"{self._root}/{folder}").st_ctime_ns
-                if self._listed.get(folder) != changed and len(os.listdir(path)) < size:  # noqa: PTH208
+                if self._listed.get(folder) != changed and len(os.listdir(path)) < len(entries):  # noqa: PTH208
                     return False
                 self._listed[folder] = changed
             return True

@@ -5,22 +5,17 @@ reset or deleted its own, and the cost should not grow with the rest of the tree
 """
 
 import os
-import re
-import shutil
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import IO
 
 from trysquare.archive.records import Change
 from trysquare.assay.globs import matches
-from trysquare.workspace.files import LINK, File, delete, must_exist, remove, scan
+from trysquare.workspace.differ import Differ
+from trysquare.workspace.files import LINK, File, Files, delete, must_exist, remove, scan
 from trysquare.workspace.git import GitError, git, neutral_repository, paths
 from trysquare.workspace.ignored import NOTE, left_out
 from trysquare.workspace.tree import Tree
-
-Files = Mapping[str, File | None]
-"""Files are given by path, with None for a path that has no file."""
 
 
 @must_exist()
@@ -29,6 +24,7 @@ def capture(
     placed: Files,
     patch: Path,
     base_patch: Path,
+    differ: Differ,
     work_dir: Path,
     not_work: Sequence[str] = (),
     mask: Callable[[Files, Files, Collection[str]], tuple[Files, Files]] = lambda *sides: sides[:2],
@@ -54,10 +50,10 @@ def capture(
             del before[name], after[name]
     ours = before.keys() & (tree.template.written | placed.keys())
     masked_before, masked_after = mask(before, after, before.keys() - ours)
-    changes = _diff(masked_before, masked_after, patch, work_dir)
+    changes = differ.diff(masked_before, masked_after, patch)
     # `setup` may write something else the next time, and the patch must still apply then.
     if any(before.values()) and ours:
-        _diff({}, masked_before, base_patch, work_dir)
+        differ.diff({}, masked_before, base_patch)
     written = {name: os.lstat(tree.path / name).st_mtime_ns for name, file in after.items() if file}
     return sorted(changes, key=lambda change: written.get(real_name(change), 0))
 
@@ -65,48 +61,6 @@ def capture(
 def _git_can_hold(name: str, file: File | None) -> bool:
     parts = name.lower().split("/")
     return ".git" not in parts and not (file and file.mode == LINK and ".gitmodules" in parts)
-
-
-def _diff(before: Files, after: Files, patch: Path, work_dir: Path) -> list[Change]:
-    if not after:
-        patch.write_bytes(b"")
-        return []
-    repository = neutral_repository(work_dir / "git")
-    with (work_dir / "stream").open("w+b") as stream, (work_dir / "diff").open("w+b") as diff:
-        _commit(stream, before)
-        _commit(stream, after)
-        # The branch is given up again, so that no ref is left to point into the pack.
-        stream.write(b"\nget-mark :1\nreset refs/heads/run\n")
-        stream.seek(0)
-        commit = git(repository, "fast-import", "--quiet", stdin=stream).decode().strip()
-        options = ("-r", "--no-renames", "--numstat", "-z", "--patch", "--binary")
-        git(repository, "diff-tree", *options, f"{commit}^", commit, stdout=diff)
-        for pack in (repository / "objects/pack").iterdir():
-            pack.unlink()
-        # The counts come first, and an empty entry parts them from the patch.
-        diff.seek(0)
-        head = diff.read(sum(len(os.fsencode(name)) + 64 for name in after)).partition(b"\0\0")[0]
-        diff.seek(len(head) + 2)
-        with patch.open("wb") as file:
-            shutil.copyfileobj(diff, file)
-    return [_change(*line.split(b"\t", 2)) for line in head.split(b"\0")]
-
-
-def _commit(stream: IO[bytes], files: Files) -> None:
-    stream.write(b"commit refs/heads/run\nmark :1\ncommitter t <t> 0 +0000\ndata 0\ndeleteall\n")
-    for name, file in files.items():
-        if file:
-            quoted = re.sub(rb'["\\\n]', lambda match: b"\\%03o" % match[0][0], os.fsencode(name))
-            stream.write(b'M %o inline "%s"\ndata %d\n' % (file.mode, quoted, file.size))
-            with file.open() as content:
-                shutil.copyfileobj(content, stream)
-            stream.write(b"\n")
-
-
-def _change(added: bytes, removed: bytes, path: bytes) -> Change:
-    name = path.decode(errors="backslashreplace")
-    lines = 0 if added == b"-" else int(added) + int(removed)
-    return Change(name, lines, None if name.encode() == path else path)
 
 
 def real_name(change: Change) -> str:

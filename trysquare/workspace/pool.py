@@ -1,7 +1,6 @@
 """Lends trees to runs and scorings, and makes no more copies than are of use."""
 
 import os
-import subprocess
 import threading
 import time
 from collections import Counter
@@ -13,8 +12,10 @@ from trysquare.errors import DamagedTree, Interrupted
 from trysquare.workspace.files import clear, is_folder, remove
 from trysquare.workspace.install import Install
 from trysquare.workspace.template import Prepared, Template
+from trysquare.workspace.trash import Trash
 from trysquare.workspace.tree import Tree
 
+_CORES = os.cpu_count() or 1
 Group = Template | Install
 """The trees of one group can stand in for each other."""
 
@@ -22,7 +23,8 @@ Group = Template | Install
 class Trees:
     """Lends each tree to one user at a time, and keeps at most `most` idle."""
 
-    def __init__(self, folder: Path, most: int) -> None:
+    def __init__(self, folder: Path, trash: Trash, most: int) -> None:
+        self._trash = trash
         self._folder = folder
         self._most = most
         self._idle: list[Tree] = []
@@ -43,7 +45,7 @@ class Trees:
         tree, done = self._wait_for_idle(group, template), []
         try:
             if tree and not tree.is_whole():
-                remove(tree.path.parent)
+                self._discard(tree)
                 tree = None
             tree = tree or self._copy(template, copied)
             if tree.template is not template:
@@ -57,17 +59,17 @@ class Trees:
                     tree.finish(again=True)
                 raise
             tree.finish()
-            # Scans take turns. With this many trees out, one more would only queue for its scan.
-            if (self._out[group] - 1) * tree.scan_seconds > tree.finished_at - lent_at:
+            # Where scans take most of the time, one more tree would only wait for a processor.
+            if self._out[group] >= _CORES and 3 * tree.scan_seconds > tree.finished_at - lent_at:
                 self._enough_at[group] = time.monotonic()
             try:
                 tree.reset()
                 done.append(tree)
             except (OSError, DamagedTree):
-                remove(tree.path.parent)
+                self._discard(tree)
         except DamagedTree:
             if tree:
-                remove(tree.path.parent)
+                self._discard(tree)
             raise
         finally:
             with self._changed:
@@ -76,7 +78,7 @@ class Trees:
                 oldest = self._idle.pop(0) if len(self._idle) > self._most else None
                 self._changed.notify_all()
         if oldest:
-            remove(oldest.path.parent)
+            self._discard(oldest)
 
     def _wait_for_idle(self, group: Group, template: Template) -> Tree | None:
         """Take an idle tree, and wait for one as long as a copy would take. None means that a copy is due.
@@ -89,9 +91,9 @@ class Trees:
             return max(trees, key=lambda tree: tree.template is template, default=None)
 
         with self._changed:
-            self._changed.wait_for(lambda: group in self._copy_seconds or not self._out[group])
+            self._changed.wait_for(lambda: group in self._copy_seconds or self._out[group] < _CORES)
             asked, patience = time.monotonic(), self._copy_seconds.get(group, 0)
-            while not idle() and self._out[group]:
+            while not idle() and self._out[group] >= _CORES:
                 if (left := max(asked, self._enough_at.get(group, 0)) + patience - time.monotonic()) <= 0:
                     break
                 self._changed.wait(left)
@@ -133,8 +135,11 @@ class Trees:
         return Prepared(tree.path, {n for n in touched if n not in final and n in template.install.stamps})
 
     def close(self) -> None:
-        commands = [("rm", "-rf", tree.path.parent) for tree in self._idle]
-        # They go side by side, since for a large repository this is a good part of a short launch.
-        for removal in [subprocess.Popen(command, stderr=subprocess.DEVNULL) for command in commands]:
-            removal.wait()
-        self._idle.clear()
+        """Give up the idle trees. The pool can still be used afterwards."""
+        with self._changed:
+            idle, self._idle = self._idle, []
+        for tree in idle:
+            self._discard(tree)
+
+    def _discard(self, tree: Tree) -> None:
+        self._trash.put(tree.path.parent, large=True)

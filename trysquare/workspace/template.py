@@ -16,7 +16,7 @@ from trysquare.spec.model import digest
 from trysquare.workspace.files import REGULAR, File, differing, folders_above, must_exist, remove, scan
 from trysquare.workspace.git import git, init, neutral_repository, paths
 from trysquare.workspace.install import Install
-from trysquare.workspace.layer import FolderSizes, Layer
+from trysquare.workspace.layer import Folders, Layer
 from trysquare.workspace.source import Source
 
 _CONFIG = """\
@@ -108,12 +108,12 @@ class Template(Layer):
                 self._seal.write_bytes(os.fsencode("\0/\0".join(fields)))
             _in_use.add(self.tree)
         self._opened_at = time.time_ns()
-        self._sizes = FolderSizes(self.tree, self.stamps)
+        self._folders = Folders(self.tree, self.stamps)
         self._rules = [name for name in self.stamps if name.rpartition("/")[2] == ".gitignore"]
 
     def check(self) -> None:
         """Raise DamagedTree if a file was removed from the template."""
-        if not self._sizes.are_whole():
+        if not self._folders.are_whole():
             raise DamagedTree(f"Something outside the launch removed files from {self.tree}.")
 
     def is_installed(self, name: str) -> bool:
@@ -123,7 +123,7 @@ class Template(Layer):
     def unprepared(self) -> "Template":
         """Return the template as it is before `setup`, for a `setup` that works in a copy."""
         clean = copy.copy(self)
-        clean._sizes = FolderSizes(self.tree, self.stamps)
+        clean._folders = Folders(self.tree, self.stamps)
         clean._opened_at = time.time_ns()
         return clean
 

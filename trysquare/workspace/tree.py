@@ -5,14 +5,10 @@ Installed files lie under the tree in an overlay. The sources cannot, since rena
 Where there are no overlays, a tree holds a copy of the install too, and passes from template to template.
 """
 
-import mmap
 import os
 import shutil
 import stat
-import tempfile
 import time
-from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from trysquare.errors import DamagedTree
@@ -28,8 +24,9 @@ from trysquare.workspace.files import (
     system,
 )
 from trysquare.workspace.install import Install
-from trysquare.workspace.layer import FolderSizes, Layer
+from trysquare.workspace.layer import Folders, Layer
 from trysquare.workspace.template import Template
+from trysquare.workspace.watch import Watch, effects_of_mmap
 
 _OPAQUE = "user.overlay.opaque"
 """An overlay puts this mark on a folder that was made in the place of an installed one, and hides it."""
@@ -49,7 +46,8 @@ class Tree:
         self.copied = copied
         self._marker = path.with_name("marker")
         self._pristine: dict[str, Stamp] = {}
-        self._sizes = FolderSizes(path, ())
+        self._folders = Folders(path, ())
+        self._watch: Watch | None = None
         self._opaque: set[str] = set()
         self._final: dict[str, Stamp] | None = None
         self._touched: set[str] = set()
@@ -98,9 +96,9 @@ class Tree:
         os.utime(self._marker, ns=(min(time[0] for time in times), min(time[1] for time in times)))
         self._copy_layer(template)
         self._pristine = scan(self.path)
-        self._sizes = FolderSizes(self.path, self._pristine)
+        self._folders = Folders(self.path, self._pristine)
         self._opaque = self._opaque_folders()
-        _let_clock_tick(self.path.parent)
+        self._watch = Watch(self.path, len(self._pristine))
         if not (self._marker.exists() and self._pristine.keys() >= template.stamps.keys()):
             raise DamagedTree(f"Files were removed while {template.tree} was being copied.")
 
@@ -116,18 +114,19 @@ class Tree:
 
     def is_whole(self) -> bool:
         """Say whether this tree, which nobody is using, still has all of its files."""
-        return self._marker.exists() and self._sizes.are_whole()
+        return self._marker.exists() and self._folders.are_whole()
 
     def finish(self, *, again: bool = False) -> dict[str, Stamp]:
         """Return the stamps of all paths, or raise DamagedTree. Nothing may write to the tree after this."""
         if self._final is None or again:
-            self.finished_at, start = time.monotonic(), time.thread_time()
+            self.finished_at = time.monotonic()
             with must_exist():
-                moves_ctime, moves_atime = _effects_of_mmap(self.path.parent.parent)
-                stamps = scan(self.path, None if moves_ctime else self._in_doubt)
+                moves_ctime, moves_atime = effects_of_mmap(self.path.parent.parent)
+                stamps = self._watch and self._watch.stamps(self._pristine, self._folders.entries)
+                stamps = stamps or scan(self.path, None if moves_ctime else self._in_doubt)
                 if not (moves_ctime or moves_atime):
                     self._in_doubt = set(stamps)
-                self.scan_seconds = time.thread_time() - start
+                self.scan_seconds = time.monotonic() - self.finished_at
                 self._touched = differing(self._pristine, stamps)
                 if missing := {name for name in self._touched if name not in stamps}:
                     # A cleaner that has yet to reach the marker is still removing files.
@@ -173,8 +172,8 @@ class Tree:
                 os.setxattr(self.path / name, _OPAQUE, b"y")
             else:
                 os.removexattr(self.path / name, _OPAQUE)
-        if touched or not _effects_of_mmap(self.path.parent.parent)[0]:
-            _let_clock_tick(self.path.parent)
+        if touched or not effects_of_mmap(self.path.parent.parent)[0]:
+            self._watch = Watch(self.path, len(self._pristine))
 
     def _opaque_folders(self) -> set[str]:
         overlaid = self.template.install and not self.copied
@@ -211,31 +210,3 @@ class Tree:
             shutil.copystat(source, path, follow_symlinks=False)
         else:
             shutil.copy2(source, path, follow_symlinks=False)
-
-
-def _let_clock_tick(folder: Path) -> None:
-    """Wait for the file system's clock to move, since a write within the same tick would keep its stamp."""
-    os.utime(folder)
-    start = folder.stat().st_ctime_ns
-    while True:
-        os.utime(folder)
-        if folder.stat().st_ctime_ns != start:
-            return
-        time.sleep(0.001)
-
-
-@cache
-def _effects_of_mmap(folder: Path) -> tuple[bool, bool]:
-    """Try whether an edit through mmap moves a file's change time here, and whether its access time.
-
-    On tmpfs only the second moves, and with `noatime` neither does.
-    """
-    with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
-        file.write(b"a")
-        before = os.fstat(file.fileno())
-        _let_clock_tick(folder)
-        with suppress(OSError), mmap.mmap(file.fileno(), 1) as mapped:
-            # It is a write to a page that was read first that goes unseen.
-            mapped[0] += 1
-        after = os.fstat(file.fileno())
-    return after.st_ctime_ns != before.st_ctime_ns, after.st_atime_ns != before.st_atime_ns

@@ -7,8 +7,8 @@ from trysquare.agents.files import first_edition
 from trysquare.agents.files.cell_setup import CellSetup
 from trysquare.archive.records import Given
 from trysquare.spec.model import Contents, Digest, Inputs, digest
+from trysquare.workspace.files import Files
 from trysquare.workspace.listing import Listing
-from trysquare.workspace.patch import Files
 from trysquare.workspace.template import Template
 
 
