@@ -173,6 +173,20 @@ print(*{{"pandas", "numpy", "jinja2"}} & set(sys.modules))
     assert subprocess.check_output([sys.executable, "-c", script], text=True, cwd=root) == "\n"
 
 
+@pytest.mark.slow
+def test_writing_a_report_and_gating_import_no_pandas(tmp_path):
+    script = f"""
+import sys
+from tests.report.made import *
+from trysquare.report.gate import decide
+for tasks in [None], ["a", "b"]:
+    written = Written(Path({str(tmp_path)!r}), noisy(dict(base=0.2, rule=0.8), 4, tasks), better="higher")
+    decide(written.experiment, written.measures, written.archive, "rule")
+print(*{{"pandas", "jinja2"}} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT) == "jinja2\n"
+
+
 def test_load_gives_a_line_for_each_run_with_unjudged_metrics_missing(tmp_path):
     made.archive(tmp_path / "out" / "one", [*ROWS, made.row("rule", 6, tests=None)])
     runs = trysquare.load(f"{tmp_path}/out/one")

@@ -1,4 +1,4 @@
-"""Writes the report on a matrix. pandas, numpy and jinja2 load only when one is written."""
+"""Writes the report on a matrix. numpy and jinja2 load only when one is written."""
 
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Measures

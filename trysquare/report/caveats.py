@@ -87,7 +87,7 @@ def _populations(analysis: Analysis) -> Iterator[str]:
 def _unreported(analysis: Analysis) -> Iterator[str]:
     sample, lacking = analysis.sample, defaultdict(list)
     for measure in sample.costs:
-        if cells := Counter(sample.valid.runs["cell"].to_numpy()[np.isnan(sample.paid(measure))]):
+        if cells := Counter(sample.valid.runs["cell"][np.isnan(sample.paid(measure))]):
             runs = f"{counted(cells.total(), 'run')} ({per_cell(cells)})"
             lacking[runs].append("price" if measure.name == "cost" else COST_NAMES[measure.name])
     for runs, names in lacking.items():

@@ -6,6 +6,7 @@ from pathlib import Path
 import jinja2
 
 from trysquare.report import text
+from trysquare.spec.model import digest
 from trysquare.wording import counted
 
 
@@ -16,7 +17,10 @@ def fill(template: str, **values: object) -> bytes:
 
 @cache
 def _environment(html: bool) -> jinja2.Environment:
+    # Compiling takes longer than the statistics. What it gives depends on the settings below too.
+    settings = digest(Path(__file__).read_bytes() + jinja2.__version__.encode())[:16]
     environment = jinja2.Environment(
+        bytecode_cache=jinja2.FileSystemBytecodeCache(pattern=f"trysquare-{settings}-%s"),
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=html,
         finalize=None if html else text.markdown,

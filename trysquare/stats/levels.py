@@ -1,12 +1,13 @@
 """Computes where each cell stands by itself: its scores, its typical costs and what was paid for it."""
 
+import math
+
 import numpy as np
-import pandas as pd
 from msgspec import Struct
 
-from trysquare.stats.frame import frame
+from trysquare.stats.frame import columns
 from trysquare.stats.resample import bounds, point, resample
-from trysquare.stats.sample import Measure, Population, Sample, reported
+from trysquare.stats.sample import Measure, Population, Sample, groups, reported, typical
 
 _NO_RESULT = ("empty", "missing")
 
@@ -64,15 +65,15 @@ def task_scores(sample: Sample) -> list[CellScore]:
     """Return the criterion on each task, over the runs that the validity filter keeps."""
     if not (sample.tasks and (measure := sample.criterion)):
         return []
-    runs = sample.kept.runs.dropna(subset=[measure.name])
-    groups = runs[measure.name].astype(float).groupby([runs["task"], runs["cell"]], sort=False)
-    table = groups.agg(["count", measure.statistic, "sum"]).reset_index()
-    return [
-        CellScore(
-            cell, measure.name, n, value, total / n, int(total) if measure.kind == "rate" else None, task
-        )
-        for task, cell, n, value, total in table.itertuples(index=False)
-    ]
+    runs, values, found = sample.kept.runs, sample.kept.column(measure), []
+    known = ~np.isnan(values)
+    judged = values[known].tolist()
+    for (task, cell), at in groups(zip(runs["task"][known], runs["cell"][known], strict=True)).items():
+        own = [judged[position] for position in at]
+        value, mean = typical(own, measure.statistic), typical(own, "mean")
+        passed = int(sum(own)) if measure.kind == "rate" else None
+        found.append(CellScore(cell, measure.name, len(own), value, mean, passed, task))
+    return [score for score in found if score.task is not None]
 
 
 def spend(sample: Sample) -> list[CellSpend]:
@@ -85,19 +86,16 @@ def spend(sample: Sample) -> list[CellSpend]:
         for row in sample.rows
         if row.state != "valid" and row.usage and (row.state not in _NO_RESULT or row.id not in recorded)
     ]
-    tables = [sample.valid.runs]
-    tables += [frame(others)] if others else []
-    tables += [sample.wasted] if sample.failed else []
-    names = [measure.name for measure in sample.costs]
-    paid = pd.DataFrame({name: np.concatenate([reported(table, name) for table in tables]) for name in names})
-    by_cell = paid.groupby(np.concatenate([table["cell"] for table in tables]), sort=False)
-    totals, reports, found = by_cell.sum(), by_cell.count().to_numpy().tolist(), []
-    for cell, sums, counts in zip(totals.index, totals.to_numpy().tolist(), reports, strict=True):
+    tables, found = [sample.valid.runs, columns(others), sample.wasted], []
+    paid = {m.name: np.concatenate([reported(table, m.name) for table in tables]) for m in sample.costs}
+    for cell, at in groups(np.concatenate([table["cell"] for table in tables])).items():
         runs = sum(row.state not in _NO_RESULT for row in sample.rows_of.get(cell, ()))
-        size, divisors = len(by_cell.indices[cell]), (runs, solved(sample, cell))
-        for name, total, known in zip(names, sums, counts, strict=True):
-            mean, each = (total / n if n and known == size else None for n in divisors)
-            found += [CellSpend(cell, name, runs, total, size - known, mean, each)] if known else []
+        divisors = (runs, solved(sample, cell))
+        for name, values in paid.items():
+            if known := [value for value in values[at].tolist() if not math.isnan(value)]:
+                total, unreported = math.fsum(known), len(at) - len(known)
+                mean, each = (total / n if n and not unreported else None for n in divisors)
+                found.append(CellSpend(cell, name, runs, total, unreported, mean, each))
     return found
 
 

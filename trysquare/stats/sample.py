@@ -1,20 +1,21 @@
 """Says which runs count, and what can be measured on them."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Literal, NamedTuple
+from statistics import median
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from trysquare.archive.records import Attempt, Row
 from trysquare.plan.drift import Drift, drift
 from trysquare.spec.model import Verdict
-from trysquare.stats.frame import column, frame, metric_names
+from trysquare.stats.frame import Columns, Kind, column, columns, kind, metric_names
 from trysquare.stats.resample import Statistic, Values
 
 COSTS = ("in", "out", "turns", "duration", "cost")
@@ -24,7 +25,7 @@ MAIN_COSTS = ("cost", "in", "duration")
 
 class Measure(NamedTuple):
     name: str
-    kind: Literal["rate", "median"]
+    kind: Kind
     whole: bool = False
     """This is true for a cost that is only ever counted in whole units."""
 
@@ -36,11 +37,12 @@ class Measure(NamedTuple):
 class Population:
     """A population holds some runs, which are read one cell and one measure at a time."""
 
-    def __init__(self, runs: pd.DataFrame) -> None:
+    def __init__(self, runs: Columns) -> None:
         self.runs = runs
-        self._positions = runs.groupby("cell", sort=False).indices
-        self._columns: dict[str, Values] = {}
-        self._by_task: dict[tuple[str, Statistic], pd.DataFrame] = {}
+        self._positions = {cell: np.array(at) for cell, at in groups(runs["cell"]).items()}
+
+    def where(self, kept: NDArray[np.bool_]) -> "Population":
+        return self if kept.all() else Population({name: own[kept] for name, own in self.runs.items()})
 
     def positions(self, cell: str) -> NDArray[np.int64]:
         return np.asarray(self._positions.get(cell, ()), np.int64)
@@ -53,20 +55,26 @@ class Population:
         values: Values = self.column(measure)[self.positions(cell)] if self.size(cell) else np.empty(0)
         return values[~np.isnan(values)]
 
+    def on_tasks(self, cell: str, measure: Measure) -> dict[str, list[float]]:
+        """Return the cell's values on each task on which it has any."""
+        at = self.positions(cell)
+        at = at[~np.isnan(self.column(measure)[at])]
+        found = defaultdict(list)
+        for task, value in zip(self.runs["task"][at], self.column(measure)[at].tolist(), strict=True):
+            found[task].append(value)
+        return found
+
     def by_task(self, cell: str, measure: Measure, statistic: Statistic = "mean") -> Values:
         """Return the cell's mean or median on every task, which is NaN where it has no value."""
-        if (key := (measure.name, statistic)) not in self._by_task:
-            values = pd.Series(self.column(measure), index=self.runs.index)
-            self._by_task[key] = (
-                values.groupby([self.runs["task"], self.runs["cell"]]).agg(statistic).unstack()
-            )
-        table = self._by_task[key]
-        return table[cell].to_numpy(float) if cell in table else np.full(len(table), np.nan)
+        own = self.on_tasks(cell, measure)
+        return np.array([typical(own[task], statistic) if task in own else np.nan for task in self._tasks])
 
     def column(self, measure: Measure) -> Values:
-        if measure.name not in self._columns:
-            self._columns[measure.name] = self.runs[measure.name].to_numpy(float, na_value=np.nan)
-        return self._columns[measure.name]
+        return self.runs[measure.name]
+
+    @cached_property
+    def _tasks(self) -> list[str]:
+        return sorted(set(self.runs["task"]) - {None})
 
 
 class Sample:
@@ -93,21 +101,22 @@ class Sample:
             self.rows_of[row.cell].append(row)
 
         valid = [row for row in rows if row.state == "valid"]
-        runs = frame(valid)
-        kept = np.array([all(row.metrics.get(m) is True for m in verdict.validity) for row in valid], bool)
-        self.valid = Population(runs)
-        self.kept = self.valid if kept.all() else Population(runs[kept])
-        self.is_kept = kept
-        self.task_numbers, self.task_ids = pd.factorize(runs["task"].to_numpy(), use_na_sentinel=False)
-
+        runs = columns(valid)
         self.metrics: dict[str, Measure] = {}
         """These metrics, by name, are all booleans or all numbers. The others are not compared."""
         for metric in metric_names(valid, metrics):
-            name = column(metric)
-            if name in runs and runs[name].dtype != object:
-                self.metrics[metric] = Measure(name, "rate" if runs[name].dtype == "boolean" else "median")
-        known = {name: runs[name].dropna().to_numpy() for name in COSTS}
+            if found := kind(values := [row.metrics.get(metric) for row in valid]):
+                self.metrics[metric] = Measure(column(metric), found)
+                runs[column(metric)] = np.array(values, float)
+        known = {name: runs[name][~np.isnan(runs[name])] for name in COSTS}
         self.costs = [Measure(name, "median", not (own % 1).any()) for name, own in known.items() if len(own)]
+
+        kept = np.array([all(row.metrics.get(m) is True for m in verdict.validity) for row in valid], bool)
+        self.valid = Population(runs)
+        self.kept, self.is_kept = self.valid.where(kept), kept
+        numbers = {task: number for number, task in enumerate(dict.fromkeys(runs["task"]))}
+        self.task_numbers = np.array([numbers[task] for task in runs["task"]], np.int64)
+        self.task_ids = np.array(list(numbers), object)
 
     @property
     def criterion(self) -> Measure | None:
@@ -129,13 +138,13 @@ class Sample:
     @cached_property
     def shares(self) -> Population:
         """Return whether `validity` keeps each valid run, as the measure KEPT."""
-        return Population(self.valid.runs[["cell", "task"]].assign(kept=self.is_kept))
+        return Population(self.valid.runs | {KEPT.name: self.is_kept.astype(float)})
 
     @cached_property
-    def wasted(self) -> pd.DataFrame:
-        """Return the failed attempts that used anything, as a table. They add no time to their run."""
+    def wasted(self) -> Columns:
+        """Return the failed attempts that used anything. They add no time to their run."""
         used = [a for a in self.failed if a.usage and (a.usage.tokens or a.usage.cost)]
-        return frame([Row(id=a.run.id, cell=a.run.cell, usage=a.usage, duration=0) for a in used])
+        return columns([Row(id=a.run.id, cell=a.run.cell, usage=a.usage, duration=0) for a in used])
 
     def paid(self, measure: Measure) -> Values:
         """Return what each valid run took with its failed attempts, or NaN if a part was not reported."""
@@ -143,9 +152,8 @@ class Sample:
             runs = self.valid.runs
             paid = reported(runs, measure.name)
             if self.failed:
-                wasted = pd.Series(reported(self.wasted, measure.name))
-                by_run = wasted.groupby(self.wasted["id"]).agg(lambda own: own.sum(skipna=False))
-                paid = paid + by_run.reindex(runs["id"], fill_value=0).to_numpy(float)
+                wasted, of_run = reported(self.wasted, measure.name), groups(self.wasted["id"])
+                paid = paid + [wasted[of_run[run]].sum() if run in of_run else 0 for run in runs["id"]]
             self._paid[measure.name] = paid
         return self._paid[measure.name]
 
@@ -176,9 +184,9 @@ class Sample:
         pooled = copy(self)
         pooled.verdict, pooled.cells = replace(self.verdict, reference=reference), sorted({*sides.values()})
         pooled.rows_of = {side: [r for r in self.rows if sides.get(r.cell) == side] for side in pooled.cells}
-        runs = self.valid.runs.assign(cell=self.valid.runs["cell"].map(sides))
-        pooled.valid = Population(runs)
-        pooled.kept = pooled.valid if self.is_kept.all() else Population(runs[self.is_kept])
+        named = np.array([sides.get(cell) for cell in self.valid.runs["cell"]], object)
+        pooled.valid = Population(self.valid.runs | {"cell": named})
+        pooled.kept = pooled.valid.where(self.is_kept)
         pooled._drifts, pooled._first = {}, {}
         vars(pooled).pop("shares", None)
         return pooled
@@ -195,9 +203,21 @@ KEPT = Measure("kept", "rate")
 PRICE = Measure("cost", "median")
 
 
-def reported(runs: pd.DataFrame, cost: str) -> Values:
+def groups(keys: Iterable[Any]) -> dict[Any, list[int]]:
+    """Return the positions of each key, in the order in which the keys first come."""
+    found = defaultdict(list)
+    for position, key in enumerate(keys):
+        found[key].append(position)
+    return found
+
+
+def typical(values: list[float], statistic: Statistic) -> float:
+    return median(values) if statistic == "median" else math.fsum(values) / len(values)
+
+
+def reported(runs: Columns, cost: str) -> Values:
     """Return a cost of each run, or NaN if it lacks one. A price of zero on work that was done is none."""
-    values: Values = runs[cost].to_numpy(float)
+    values: Values = runs[cost]
     if cost != "cost" or values.all():
         return values
     worked = (runs["in"] + runs["out"] > 0) | (runs["ending"] == "timeout")
