@@ -262,6 +262,8 @@ class Measures(Struct, kw_only=True):
     """Archived cells that the scenario no longer declares. Their runs are among the rows."""
     stale_tasks: list[str] = []
     """Archived tasks that the scenario no longer declares. Nothing can score them, so they have no rows."""
+    added_tasks: list[str] = []
+    """Tasks that were declared since the last launch. They have no rows, so the verdict stands."""
     failed_attempts: list[Attempt] = []
     conditions: dict[str, Conditions] = {}
     """By run id."""
