@@ -7,7 +7,8 @@ from typing import Any
 
 from trysquare.agents.files.sources import Sources
 from trysquare.archive.folder import Archive
-from trysquare.errors import suggestion
+from trysquare.archive.scenario import experiment_of
+from trysquare.errors import Refusal, suggestion
 from trysquare.spec.cells import Cells
 from trysquare.spec.config import load_config
 from trysquare.spec.looks import check_looks
@@ -97,6 +98,29 @@ def open_matrix(
     """Return the experiment and its archive, which lies in `out` or else in `out/` beside the scenario."""
     experiment = load(scenario, config, **overrides)
     return experiment, Archive.of(experiment, out or experiment.file.parent / "out")
+
+
+def open_matrix_or_archive(
+    where: Path, out: Path | None, config: Path | None, repetitions: int | None
+) -> tuple[Experiment, Archive]:
+    """Do as `open_matrix` does, or for an archive's folder return the experiment that it holds."""
+    has_no_scenario = where.is_dir() and not (where / "scenario.toml").exists()
+    if not (has_no_scenario and (archive := Archive.at(where))):
+        return open_matrix(where, out, config, repetitions=repetitions)
+    if out or config or repetitions:
+        raise Refusal(f"{where} is an archive, and -o, --config and --repetitions are for a scenario.")
+    if archive.measures_only:
+        raise Refusal(
+            f"{archive.folder} holds measures alone, which do not say what to compare. "
+            "Give their scenario instead, with -o for the folder above this one."
+        )
+    if not (record := archive.read_scenario()):
+        raise Refusal(
+            f"{archive.folder} has no scenario.json, which earlier releases did not write. Without it, only "
+            "`status`, `compare` and `trysquare.load` read the folder. To add it, run `trysquare render` "
+            "once on its scenario, which launches nothing."
+        )
+    return experiment_of(record, archive.folder.name, archive.runs.values()), archive
 
 
 def _folder_name(text: str) -> str:

@@ -8,6 +8,8 @@ from trysquare import report
 from trysquare.archive.files import write_record
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Conditions, Configuration, Measures, Result, Row, Transcript, Usage
+from trysquare.plan import kept_scenario
+from trysquare.plan.plan import LaunchOptions, Plan
 from trysquare.spec.model import (
     Cell,
     Contents,
@@ -32,7 +34,7 @@ def inputs(prompt="p", **changes):
 
 def row(cell, repetition=0, task=None, tokens=1000, duration=10.0, cost=None, **metrics):
     return Row(
-        id=digest([cell, task, repetition])[:16],
+        id=digest(["made", cell, task or "", repetition])[:16],
         cell=cell,
         task=task,
         repetition=repetition,
@@ -120,6 +122,13 @@ def archive(folder, rows, patch=b"", events=(), conditions=CONDITIONS, **changes
         write_record(Path(entry.result_file), result)
     made.write_rows(rows)
     return made
+
+
+def keep_scenario(experiment, archive, redact=str):
+    """Each cell's prompt is its name."""
+    for name in experiment.cells:
+        experiment.contents.add(name.encode())
+    kept_scenario.keep_scenario(Plan(experiment, archive, LaunchOptions()), redact)
 
 
 class Written:

@@ -27,7 +27,10 @@ def test_the_finding_says_better_or_worse_only_when_the_scenario_says_which_is_w
 
 def test_the_finding_claims_nothing_from_an_inconclusive_gap(tmp_path):
     written = Written(tmp_path, [*cell("base", 4, 10), *cell("rule", 7, 10)], better="higher")
-    assert written.json["finding"][0] == "No cell is shown to differ from “base” on tests."
+    assert (
+        written.json["finding"][0]
+        == "“rule” scored 7/10 on tests and “base” 4/10, but that gap is not yet certain."
+    )
     assert "better" not in written.finding
     assert "+30 pts o" in written.md
 

@@ -215,8 +215,10 @@ def test_a_star_that_does_not_survive_the_number_of_cells_is_a_lead(tmp_path):
     assert gate(Written(tmp_path, rows, better="higher")).passed
     written = Written(tmp_path, rows + [r for name in "abcd" for r in cell(name, 2, 10)], better="higher")
     assert (written.gap("new")["established"], written.claims, gate(written).passed) == (True, set(), False)
-    assert written.json["finding"][-1].startswith("These are only leads")
-    assert "“new” on tests (+60 pts)" in written.json["finding"][-1]
+    [leads] = [
+        sentence for sentence in written.json["finding"] if sentence.startswith("These are only leads")
+    ]
+    assert "“new” on tests (+60 pts)" in leads
     assert written.mean("new")["low"] < 0
 
 

@@ -31,7 +31,7 @@ def archive(tmp_path_factory):
     names = [f"{a} / {b}" for a in ("a", MARKUP) for b in ("x", f"{MARKUP}y")]
     rows = [
         replace(
-            made.row(name, n, task, **{MARKUP: n > 0, "note": MARKUP}),
+            made.row(name, n, task, **{MARKUP: n > 0 or name == names[0], "note": MARKUP}),
             reasons={MARKUP: MARKUP},
             detail=MARKUP,
         )
@@ -43,7 +43,11 @@ def archive(tmp_path_factory):
     folder = made.archive(tmp_path_factory.mktemp("markup"), rows, f"@@\n+{MARKUP}\n".encode(), events)
     axes = {MARKUP: ("a", MARKUP), "two": ("x", f"{MARKUP}y")}
     experiment = made.experiment(rows, axes, MARKUP, MARKUP, criterion=MARKUP, reference=names[-1], draws=100)
+    for name in experiment.cells:
+        experiment.cells[name] = replace(experiment.cells[name], description=MARKUP)
+    made.keep_scenario(experiment, folder, lambda text: text and MARKUP)
     report.write(experiment, made.measures(rows, stale=names[2:]), folder, pages=True)
+    assert folder.synthesis(".html").read_text().count('<dd class="text">&#34;&#39;&gt;&lt;/title&gt;') == 2
     return folder
 
 

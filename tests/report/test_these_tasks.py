@@ -80,7 +80,7 @@ def test_titles_stand_for_ids_and_the_tasks_that_no_run_passed_are_named(tmp_pat
     ):
         assert "Fix &lt;b&gt;" in page
         assert not re.search(r"\bt[03]\b", page)
-    assert html.count('class="bar"') == 8
+    assert html.partition("<summary>Tasks")[2].count('class="bar"') == 8
 
 
 def test_a_tie_on_few_tasks_passes_a_margin_on_these_tasks_alone(tmp_path):

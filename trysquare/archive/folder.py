@@ -17,6 +17,7 @@ from trysquare.archive.files import read_record, write, write_record
 from trysquare.archive.names import slugs
 from trysquare.archive.records import Looks, MatrixState, Row
 from trysquare.archive.run_folder import RunFolder, subfolders
+from trysquare.archive.scenario import Scenario
 from trysquare.errors import Refusal
 from trysquare.spec.model import Contents, Experiment, Inputs, Run, digest
 
@@ -36,6 +37,7 @@ class Archive:
         self.pages = folder / "pages"
         self.exports = folder / "export"
         self._looks_file = folder / "looks.json"
+        self._scenario_file = folder / "scenario.json"
         self._runs_folder = folder / "runs"
         self._inputs = folder / "inputs"
         self._superseded = folder / "superseded"
@@ -199,6 +201,12 @@ class Archive:
 
     def write_state(self, state: MatrixState) -> None:
         write_record(self.state_file, state)
+
+    def read_scenario(self) -> Scenario | None:
+        return read_record(self._scenario_file, Scenario)
+
+    def write_scenario(self, scenario: Scenario) -> None:
+        write_record(self._scenario_file, scenario)
 
     def read_looks(self) -> Looks | None:
         return read_record(self._looks_file, Looks)

@@ -4,22 +4,23 @@ import click
 
 from trysquare import wording
 from trysquare.cli import options
-from trysquare.loading import open_matrix
+from trysquare.loading import open_matrix_or_archive
 from trysquare.plan.measures import collect
 from trysquare.report.exports import export
-from trysquare.report.finding import lacking
+from trysquare.report.finding import lacking, not_run
+from trysquare.report.text import plain
 from trysquare.terminal.screen import Screen
 
 
 @click.command()
-@options.scenario
+@options.scenario_or_archive
 @options.out
 @click.option("--format", "kind", type=click.Choice(["csv", "junit", "atif", "swe-bench"]), required=True)
 @click.option("--to", type=options.PATH, help="Folder to write in.  [default: export, in the archive]")
 @options.repetitions
 @options.config
 def command(
-    scenario: Path, out: Path | None, kind: str, to: Path | None, repetitions: int | None, config: Path | None
+    where: Path, out: Path | None, kind: str, to: Path | None, repetitions: int | None, config: Path | None
 ) -> None:
     """Write the runs in another tool's format.
 
@@ -30,11 +31,11 @@ def command(
     Example:
       trysquare export scenario.toml -o out --format csv --to .
     """
-    experiment, archive = open_matrix(scenario, out, config, repetitions=repetitions)
+    experiment, archive = open_matrix_or_archive(where, out, config, repetitions)
     measures, screen = collect(experiment, archive), Screen()
     written = export(kind, experiment, measures, archive, to or archive.exports)
-    for sentence in lacking(measures):
-        screen.complain(f"! {sentence}")
+    for sentence in (*lacking(measures), *not_run(experiment, measures)):
+        screen.complain(plain(f"! {sentence}"))
     if len(written) == 1:
         screen.say(f"Wrote {wording.shown(written[0])}")
     else:

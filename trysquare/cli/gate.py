@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 from trysquare.cli import options
-from trysquare.loading import open_matrix
+from trysquare.loading import open_matrix_or_archive
 from trysquare.plan.measures import collect
+from trysquare.report.finding import not_run
 from trysquare.report.gate import decide
 from trysquare.report.text import plain
 from trysquare.terminal.screen import Screen
@@ -15,7 +16,7 @@ NOT_PASSED = 3
 
 
 @click.command()
-@options.scenario
+@options.scenario_or_archive
 @options.out
 @click.option("--cell", required=True, metavar="CELL", help="The cell to hold against the reference.")
 @click.option(
@@ -27,7 +28,7 @@ NOT_PASSED = 3
 @options.repetitions
 @options.config
 def command(
-    scenario: Path,
+    where: Path,
     out: Path | None,
     cell: str,
     max_cost_ratio: float | None,
@@ -47,7 +48,8 @@ def command(
     """
     if max_cost_ratio is not None and not math.isfinite(max_cost_ratio):
         raise click.UsageError("--max-cost-ratio takes a finite number, such as 0.7 for a saving of 30%.")
-    experiment, archive = open_matrix(scenario, out, config, repetitions=repetitions)
-    decision = decide(experiment, collect(experiment, archive), archive, cell, max_cost_ratio)
-    Screen().say(plain(decision.why))
+    experiment, archive = open_matrix_or_archive(where, out, config, repetitions)
+    measures = collect(experiment, archive)
+    decision = decide(experiment, measures, archive, cell, max_cost_ratio)
+    Screen().say(plain(" ".join([decision.why, *not_run(experiment, measures)])))
     sys.exit(0 if decision.passed else NOT_PASSED)

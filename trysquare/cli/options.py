@@ -7,6 +7,9 @@ import click
 PATH = click.Path(path_type=Path)
 
 scenario = click.argument("scenario", type=PATH, default="scenario.toml")
+scenario_or_archive = click.argument(
+    "where", metavar="[SCENARIO | ARCHIVE]", type=PATH, default="scenario.toml"
+)
 out = click.option(
     "-o", "--out", "--output", type=PATH, help="Folder of the archives.  [default: out, beside the scenario]"
 )

@@ -23,6 +23,8 @@ class FileChange(NamedTuple):
     added: int
     removed: int
     tokens: int
+    text: str = ""
+    """These are the lines that were added to a Markdown file. Other files may hold credentials."""
 
 
 class Difference(NamedTuple):
@@ -103,6 +105,11 @@ class CellDifferences:
             self.obstacles[cell, obstacle.text] = refused or self.obstacles.get((cell, obstacle.text), False)
 
 
+def commonest(kinds: Mapping[Difference, list[str]]) -> tuple[Difference, list[str]]:
+    """Return the difference that most tasks share, which stands for all: etalons may have other files."""
+    return max(kinds.items(), key=lambda kind: (any(kind[0]), len(kind[1])))
+
+
 def differing_keys(first: Inputs, second: Inputs) -> set[str]:
     """Return the keys of the scenario that these inputs differ in."""
     fields = () if first == second else Inputs.__struct_fields__
@@ -122,5 +129,7 @@ def _change(label: str, old: File | None, new: File | None) -> FileChange:
     before, after = (content(file) if file and not file.holds(b"\0") else b"" for file in (old, new))
     lines_before, lines_after = Counter(before.splitlines()), Counter(after.splitlines())
     how = "edited" if old and new else "added" if new else "removed"
-    added, removed = (lines_after - lines_before).total(), (lines_before - lines_after).total()
-    return FileChange(label, how, added, removed, round((len(after) - len(before)) / _BYTES_PER_TOKEN))
+    added, removed = lines_after - lines_before, lines_before - lines_after
+    text = b" ".join(added).decode(errors="replace") if label.endswith(".md") else ""
+    tokens = round((len(after) - len(before)) / _BYTES_PER_TOKEN)
+    return FileChange(label, how, added.total(), removed.total(), tokens, text)

@@ -19,13 +19,17 @@ from trysquare.spec.model import Experiment, Run
 from trysquare.validators.base import Kind, allowed_kinds, kind
 
 
-def collect(experiment: Experiment, archive: Archive) -> Measures:
-    """Return a row for every run. A score counts only if its validator is still as it was."""
+def collect(experiment: Experiment, archive: Archive, *, every_task: bool = False) -> Measures:
+    """Return a row for every run. A score counts only if its validator is still as it was.
+
+    A task that was added since the last launch has no rows, unless `every_task` asks for them.
+    """
     if archive.measures_only:
         return _published(experiment, archive.read_rows())
     stopping = EarlyStopping(experiment, archive)
     stopping.check()
-    declared = {run.id: run for run in experiment.runs() if stopping.may_need(run)}
+    added = set() if every_task else _added_tasks(experiment, archive)
+    declared = {run.id: run for run in experiment.runs() if stopping.may_need(run) and run.task not in added}
     archived = list(archive.runs.values())
     entries = [e for e in archived if e.run.id in declared or (e.result and e.run.task in experiment.tasks)]
     scores = Scores(experiment)
@@ -34,12 +38,13 @@ def collect(experiment: Experiment, archive: Archive) -> Measures:
     rows.sort(key=lambda row: (row.repetition, row.cell, row.task or ""))
     _fail_mixed_kinds(experiment, rows)
     paid = [entry for entry in entries if entry.result]
-    judges = [validator.name for validator in experiment.validators if validator.judge]
+    judges = [validator.name for validator in experiment.validators if validator.mode == "judge"]
     return Measures(
         rows=rows,
         complete=all(row.state == "valid" for row in rows),
         stale=sorted({entry.run.cell for entry in paid} - experiment.cells.keys()),
         stale_tasks=sorted({entry.run.task for entry in archived if entry.result} - experiment.tasks.keys()),
+        added_tasks=[task for task in experiment.tasks if task in added],
         failed_attempts=sorted((a for e in entries for a in e.failures), key=lambda a: (a.run.id, a.number)),
         conditions=dict(sorted((entry.run.id, entry.configuration.conditions) for entry in paid)),
         judge_usage=total(
@@ -52,6 +57,14 @@ def collect(experiment: Experiment, archive: Archive) -> Measures:
         superseded=sum(entry.result is not None for entry in archive.superseded()),
         carried=sum(entry.result is not None and entry.result.carried_from is not None for entry in paid),
     )
+
+
+def _added_tasks(experiment: Experiment, archive: Archive) -> set[str]:
+    """Return the tasks that no launch has had. One that a launch did not reach is still owed."""
+    unlaunched = experiment.tasks.keys() - {entry.run.task for entry in archive.runs.values()}
+    if not 0 < len(unlaunched) < len(experiment.tasks) or not (state := archive.read_state()):
+        return set()
+    return unlaunched - {run.task for run in state.runs.values()}
 
 
 def run_state(entry: RunFolder, scores: list[Score | None]) -> State:

@@ -1,5 +1,7 @@
 """The experiment set against its archive: what is there, what is missing and what no longer fits."""
 
+import shlex
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -9,6 +11,7 @@ from msgspec.structs import replace
 from trysquare.agents.files import first_edition
 from trysquare.archive.folder import Archive
 from trysquare.archive.run_folder import RunFolder
+from trysquare.archive.scenario import ArchivedExperiment
 from trysquare.errors import Refusal, suggestion
 from trysquare.plan.cell_differences import CellDifferences, differing_keys
 from trysquare.plan.early_stopping import FROZEN, EarlyStopping
@@ -16,6 +19,7 @@ from trysquare.plan.etalons import etalons, listings
 from trysquare.plan.preconditions import Pin, check_files, local_commits
 from trysquare.plan.scores import Scores
 from trysquare.spec.model import Experiment, Inputs, Run, Validator
+from trysquare.wording import counted, shown
 
 
 class LaunchOptions(Struct, frozen=True):
@@ -26,8 +30,8 @@ class LaunchOptions(Struct, frozen=True):
     overwrite: tuple[str, ...] | None = None
     """The cells to set aside. An empty tuple stands for every selected cell."""
     extend: bool = False
-    command: str = "trysquare run"
-    """The command that selects this matrix, for advice."""
+    command: str = ""
+    """The command that selects this matrix, for advice, if it was typed."""
 
 
 class Plan:
@@ -51,6 +55,15 @@ class Plan:
         ]
         self.wanted = [run for run in self.unmeasured if self._selects(run)]
 
+    @property
+    def command(self) -> str:
+        """The command that launches this matrix as it is being launched now."""
+        experiment, out = self.experiment, self.archive.folder.parent
+        words = [word for word in [shown(experiment.file)] if word != "scenario.toml"]
+        words += ["-o", shown(out)] if out != experiment.file.parent / "out" else []
+        limits = (f"--{key} {value}" for key, value in experiment.overrides.items() if key != "repetitions")
+        return " ".join([self.options.command or shlex.join(["trysquare", "run", *words]), *limits])
+
     @cached_property
     def pending(self) -> list[Run]:
         """The runs to pay for."""
@@ -71,13 +84,20 @@ class Plan:
     def changed(self) -> dict[str, list[str]]:
         return changed_inputs(self.experiment, self.kept.values(), unfinished=bool(self.wanted))
 
+    @property
+    def changed_tasks(self) -> list[str]:
+        """The tasks on which some cell's inputs have changed."""
+        changes = _changes(self.experiment, self.kept.values(), unfinished=bool(self.wanted))
+        found = {task for keys in changes.values() for tasks in keys.values() for task in tasks}
+        return [task for task in self.experiment.tasks if task in found]
+
     @cached_property
     def differences(self) -> CellDifferences:
         return CellDifferences(self.experiment, self.commits)
 
     @cached_property
     def recorded(self) -> dict[Pin, str]:
-        return dict(map(_pin, self.kept.values()))
+        return dict(map(pin, self.kept.values()))
 
     @cached_property
     def present(self) -> dict[Pin, str]:
@@ -87,7 +107,7 @@ class Plan:
     @cached_property
     def commits(self) -> dict[Pin, str]:
         """The commit of each etalon: that of its paid runs, wherever the tag has gone. A URL's may lack."""
-        return self.present | dict(_pin(entry) for entry, _ in self.carried.values()) | self.recorded
+        return self.present | dict(pin(entry) for entry, _ in self.carried.values()) | self.recorded
 
     @cached_property
     def available(self) -> dict[str, tuple[RunFolder, str]]:
@@ -103,8 +123,8 @@ class Plan:
                 if (entry.run.cell, entry.run.task) not in outdated and not _differing(
                     self.experiment.inputs(wanted[run_id]), entry
                 ):
-                    pin, commit = _pin(entry)
-                    if commits.setdefault(pin, commit) == commit:
+                    etalon, commit = pin(entry)
+                    if commits.setdefault(etalon, commit) == commit:
                         found[run_id] = (entry, smaller.folder.name)
                         del wanted[run_id]
         return found
@@ -161,7 +181,7 @@ class Plan:
                     "! CHANGED: the archived runs had this machine's network and their web tools, and new "
                     "ones would not. To go on as they were measured, add this line under [task]:\n"
                     '  network = "host"\n'
-                    f"Or measure all of them again, sealed: {self.options.command} --overwrite"
+                    f"Or measure all of them again, sealed: {self.command} --overwrite"
                 )
 
     def check_image(self, name: str, present: str) -> None:
@@ -225,13 +245,32 @@ def changed_inputs(
 
     While the matrix is `unfinished`, a cell has also changed if an earlier release set it up otherwise.
     """
+    if isinstance(experiment, ArchivedExperiment):
+        return experiment.record.changed
+
+    def named(key: str, tasks: set[str]) -> str:
+        if len(tasks) == len(experiment.tasks):
+            return key
+        names = ", ".join(map(repr, sorted(tasks)))
+        return f"{key} of {counted(len(tasks), 'task') if len(tasks) > 5 else f'task {names}'}"
+
+    changes = _changes(experiment, paid, unfinished)
+    return {cell: [named(*change) for change in sorted(keys.items())] for cell, keys in changes.items()}
+
+
+def _changes(
+    experiment: Experiment, paid: Iterable[RunFolder], unfinished: bool
+) -> dict[str, dict[str, set[str]]]:
+    """Return the tasks on which an input has changed, by cell and input."""
     entries = [e for e in paid if e.run.cell in experiment.cells and e.run.task in experiment.tasks]
-    changed: dict[str, set[str]] = {cell: set() for cell in experiment.cells}
+    changed: dict[str, dict[str, set[str]]] = {cell: defaultdict(set) for cell in experiment.cells}
     for entry in entries:
-        changed[entry.run.cell] |= _differing(experiment.inputs(entry.run), entry)
-    for cell, _ in _outdated(experiment, entries) if unfinished else ():
-        changed[cell] = changed[cell] or {"what this release of trysquare gives the agent"}
-    return {cell: sorted(keys) for cell, keys in changed.items() if keys}
+        for key in _differing(experiment.inputs(entry.run), entry):
+            changed[entry.run.cell][key].add(entry.run.task)
+    for cell, task in _outdated(experiment, entries) if unfinished else ():
+        if not any(task in tasks for tasks in changed[cell].values()):
+            changed[cell]["what this release of trysquare gives the agent"].add(task)
+    return {cell: keys for cell, keys in changed.items() if keys}
 
 
 def _differing(inputs: Inputs, entry: RunFolder) -> set[str]:
@@ -248,7 +287,7 @@ def _differing(inputs: Inputs, entry: RunFolder) -> set[str]:
 def _outdated(experiment: Experiment, paid: Iterable[RunFolder]) -> set[tuple[str, str]]:
     """Return the cells and tasks of the runs whose agents would get something else from this release."""
     old = [entry for entry in paid if entry.configuration.inputs.edition == 1]
-    found = etalons(experiment, dict(map(_pin, old))) if old else {}
+    found = etalons(experiment, dict(map(pin, old))) if old else {}
     files = dict(
         listings({entry.run.task: found[entry.run.task] for entry in old if entry.run.task in found})
     )
@@ -261,6 +300,7 @@ def _outdated(experiment: Experiment, paid: Iterable[RunFolder]) -> set[tuple[st
     }
 
 
-def _pin(entry: RunFolder) -> tuple[Pin, str]:
+def pin(entry: RunFolder) -> tuple[Pin, str]:
+    """Return a paid run's repository and etalon, and the commit that those stood for."""
     inputs = entry.configuration.inputs
     return (inputs.repo, inputs.etalon), entry.configuration.conditions.commit

@@ -2,6 +2,7 @@
 
 from trysquare.archive.records import Score
 from trysquare.archive.run_folder import RunFolder
+from trysquare.archive.scenario import ArchivedExperiment, Judged
 from trysquare.errors import Refusal
 from trysquare.plan.first_release import as_first_released
 from trysquare.spec.model import Digest, Experiment, Validator, digest
@@ -12,12 +13,9 @@ class Scores:
     def __init__(self, experiment: Experiment, *, old_rules_stand: bool = True) -> None:
         """With `old_rules_stand`, a score that the first release gave by exit code is still current."""
         self._timeout = experiment.load.timeout
-        tasks = experiment.tasks.values()
-        # The solution decides which of the hidden tests count.
-        self._judging = {
-            t.id: digest([t.judging, t.solution] if t.judging.hidden else t.judging) for t in tasks
-        }
-        first = {task.id: digest(as_first_released(task.judging)) for task in tasks}
+        tasks = judged(experiment)
+        self._judging = {task: one.scored_by for task, one in tasks.items()}
+        first = {task: one.as_first_released for task, one in tasks.items()}
         self._first_judging = first if old_rules_stand else self._judging
 
     def fingerprint(self, validator: Validator, entry: RunFolder) -> Digest:
@@ -51,6 +49,20 @@ class Scores:
                 'judges, give it the name that it had, such as "judge-2".'
             )
         return True
+
+
+def judged(experiment: Experiment) -> dict[str, Judged]:
+    """Return the digests of what each task says about scoring."""
+    if isinstance(experiment, ArchivedExperiment):
+        return {key: task.judged for key, task in experiment.record.tasks.items()}
+    return {
+        t.id: Judged(
+            own := digest(t.judging),
+            digest([t.judging, t.solution]) if t.judging.hidden else own,
+            digest(as_first_released(t.judging)),
+        )
+        for t in experiment.tasks.values()
+    }
 
 
 def _fingerprint(validator: Validator, entry: RunFolder, judging: dict[str, Digest]) -> Digest:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Measures, Stop
+from trysquare.archive.scenario import Scenario
 from trysquare.errors import Refusal, suggestion
 from trysquare.plan.drift import Drift
 from trysquare.plan.early_stopping import FROZEN
@@ -46,7 +47,7 @@ class Analysis:
     def __init__(
         self, experiment: Experiment, measures: Measures, archive: Archive, reference: str | None = None
     ) -> None:
-        self.experiment, self.measures = experiment, measures
+        self.experiment, self.measures, self.archive = experiment, measures, archive
         self.paid = [entry for entry in archive.runs.values() if entry.run.id in measures.conditions]
         self.changed = changed_inputs(experiment, self.paid)
         self.looked_on = experiment.verdict
@@ -63,6 +64,10 @@ class Analysis:
         self.whole = {measure.name for measure in self.sample.costs if measure.whole}
         self.titles = task_titles(experiment)
         self._behind: dict[str, Sample] = {}
+
+    @cached_property
+    def scenario(self) -> Scenario | None:
+        return self.archive.read_scenario()
 
     def title(self, task: str) -> str:
         return self.titles.get(task, task)

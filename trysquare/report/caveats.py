@@ -60,11 +60,11 @@ def _populations(analysis: Analysis) -> Iterator[str]:
     for against, shares in withheld.items():
         yield (
             f"{validity} keeps {listed(shares, len(shares))}, against {against}. "
-            "Those gaps compare different populations, so they get no star and no claim."
+            "Those gaps compare different populations, so nothing is claimed of them."
         )
     others = (*analysis.factors, *analysis.task_gaps)
     if values := dict.fromkeys(": ".join(labels(analysis, gap)) for gap in others if gap.withheld):
-        yield f"The two sides are not comparable for {listed(map(quoted, values))}, so there is no star."
+        yield f"The two sides are not comparable for {listed(map(quoted, values))}, so none stands out."
     twice = "A claim must hold both without them and with them counted against their cell."
     dropped = Counter({cell: sample.valid.size(cell) - sample.kept.size(cell) for cell in sample.cells})
     if count := dropped.total():
@@ -102,14 +102,14 @@ def _stars(analysis: Analysis) -> Iterator[str]:
         if gap.gap != gap.null and analysis.stars.get((gap.cell, gap.measure), gap.direction) != gap.direction
     ]
     if opposed:
-        yield f"A star for the typical run points the other way than the mean: {listed(opposed, 4)}."
+        yield f"The typical run points the other way than the mean: {listed(opposed, 4)}."
     cells = analysis.experiment.cells
     if reference := cells.get(analysis.verdict.reference):
         twins = [name for name, cell in cells.items() if cell.inputs == reference.inputs and cell.inputs]
         for cell, measure in analysis.stars:
             if cell in twins:
                 yield (
-                    f"The control {quoted(cell)} has the reference's own set-up, yet has a star on "
+                    f"The control {quoted(cell)} has the reference's own set-up, yet stands out on "
                     f"{measure}: chance or drift can make a gap of that size here."
                 )
 

@@ -32,7 +32,6 @@ class Interval(NamedTuple):
 class Forest(NamedTuple):
     title: str
     main: bool
-    is_cost: bool
     null: float
     ticks: list[tuple[float, str]]
     lines: list[Interval]
@@ -84,8 +83,7 @@ def forests(analysis: Analysis, gaps: list[Gap], standing: Callable[[Gap], str])
         ]
         ticks = scale.labelled("\u00d7" if kind == "ratio" else "", 100 if kind == "rate" else 1)
         title = (COST_NAMES if kind == "ratio" else AXIS_NAMES).get(measure.name, measure.name)
-        main, is_cost = measure == analysis.sample.criterion, measure in analysis.sample.costs
-        found.append(Forest(title, main, is_cost, scale(null), ticks, lines))
+        found.append(Forest(title, measure == analysis.sample.criterion, scale(null), ticks, lines))
     return found
 
 

@@ -3,12 +3,14 @@
 import math
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from trysquare.archive.records import Measures
 from trysquare.report import numbers, scope, sections
-from trysquare.report.analysis import COST_NAMES, Analysis
+from trysquare.report.analysis import COST_NAMES, Analysis, task_titles
 from trysquare.report.text import listed, quoted
+from trysquare.spec.model import Experiment
 from trysquare.stats.boundaries import FEWEST_RUNS, FEWEST_TASKS
 from trysquare.stats.claims import counts
 from trysquare.stats.gaps import Gap
@@ -30,18 +32,66 @@ _LACKING = {
 }
 
 
-def finding(analysis: Analysis) -> list[str]:
-    """Return the headline, and then the other sentences."""
-    if not analysis.measures.complete:
-        return ["The matrix is incomplete, so no cell is compared yet.", *lacking(analysis.measures)]
-    parts: tuple[Callable[[Analysis], Iterable[str]], ...]
+class Finding(NamedTuple):
+    headline: str
+    shown: Sequence[str] = ()
+    uncertain: Sequence[str] = ()
+    details: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+
+class Score(NamedTuple):
+    text: str
+    aside: str = ""
+    rate: float | None = None
+
+
+def finding(analysis: Analysis) -> Finding:
+    measures = analysis.measures
+    added = not_run(analysis.experiment, measures)
+    if not measures.complete:
+        headline = "The matrix is incomplete, so no cell is compared yet."
+        return Finding(headline, details=lacking(measures), warnings=added)
+    warnings = [*added, *_drifts(analysis), *_timeouts(analysis), *scope.to_review(analysis)]
     if not analysis.others:
-        parts = (lambda _: ["There is only one cell, so there is nothing to compare."],)
-    elif analysis.sections:
-        parts = (sections.finding, _timeouts)
-    else:
-        parts = (_on_criterion, _drifts, _timeouts, _on_the_rest, scope.reach, scope.few_tasks_behind, _leads)
-    return [sentence for part in (*parts, scope.to_review) for sentence in part(analysis)]
+        return Finding("There is only one cell, so there is nothing to compare.", warnings=warnings)
+    if analysis.sections:
+        headline, *details = sections.finding(analysis)
+        return Finding(headline, details=details, warnings=warnings)
+    found = _on_criterion(analysis)
+    shown = [*found.shown, *_margins(analysis, within=True), *_on_the_rest(analysis)]
+    uncertain = [*found.uncertain, *_margins(analysis, within=False), *_leads(analysis)]
+    (shown or uncertain).extend([*scope.reach(analysis), *scope.few_tasks_behind(analysis)])
+    return Finding(found.headline, shown, uncertain, warnings=warnings)
+
+
+def not_run(experiment: Experiment, measures: Measures) -> list[str]:
+    """Name the tasks that were added since the last launch, if any."""
+    titles = task_titles(experiment)
+    if not (tasks := [quoted(titles.get(task, task)) for task in measures.added_tasks]):
+        return []
+    return [f"Added since the last launch and not run, so in no figure: {listed(tasks, 20)}."]
+
+
+def cell_score(analysis: Analysis, cell: str) -> Score:
+    """Give a cell's score on the criterion, with the runs counted as they are for its gap."""
+    sample, better, gaps = analysis.sample, analysis.verdict.better, analysis.on_criterion
+    # Beside a single cell, the reference is given as it was compared with that one.
+    pair = gaps[0].cell if len(gaps) == 1 and cell == analysis.verdict.reference else cell
+    sample = analysis.behind(pair) if pair in analysis.compared else sample
+    if not (measure := sample.criterion) or not len(kept := sample.kept.values(cell, measure)):
+        return Score("n/a")
+    left_out, ways = sample.valid.size(cell) - len(kept), counts(sample, pair, measure)
+    against = bool(better and (ways or measure.kind == "rate"))
+    aside = f" ({left_out} left out{', and counted against it' * against})" * bool(left_out)
+    runs = len(kept) + left_out * (against and measure.kind == "rate")
+    total = kept.sum() + (runs - len(kept)) * (better == "lower")
+    mean = float((ways[0].cell if pair == cell else ways[0].reference).mean() if ways else total / runs)
+    if measure.kind != "rate":
+        return Score(numbers.number(mean), aside)
+    # Each task weighs the same, so tasks with unequal runs give no plain count.
+    whole = math.isclose(mean, total / runs)
+    return Score(f"{total:.0f}/{runs}" if whole else f"{numbers.number(100 * mean)}%", aside, mean)
 
 
 def lacking(measures: Measures) -> list[str]:
@@ -79,21 +129,25 @@ def evidence(analysis: Analysis, gap: Gap) -> str:
 
 def drift_sentence(analysis: Analysis, cells: list[str]) -> str:
     """Say why these cells, which drifted alike, are not compared, and how to mend that."""
-    options = " ".join(f"--overwrite {shlex.quote(name)}" for name in (analysis.verdict.reference, *cells))
+    experiment = analysis.experiment
+    words = [experiment.file.name] * (experiment.file.name != "scenario.toml")
+    words += ["--repetitions", str(experiment.repetitions)] * ("repetitions" in experiment.overrides)
+    words += [word for name in (analysis.verdict.reference, *cells) for word in ("--overwrite", name)]
+    options = shlex.join(words)
     return (
         f"Nothing is claimed for {listed(map(quoted, cells), 4)}: {analysis.drift(cells[0])}, and providers "
         f"change. `trysquare run {options}` measures them side by side."
     )
 
 
-def _on_criterion(analysis: Analysis) -> list[str]:
+def _on_criterion(analysis: Analysis) -> Finding:
     criterion, reference = analysis.verdict.criterion, quoted(analysis.verdict.reference)
     if not analysis.sample.criterion:
-        return [
-            f"No cell is compared on {criterion}: its values are missing, or not all booleans or all numbers."
-        ]
+        why = "its values are missing, or not all booleans or all numbers"
+        return Finding(f"No cell is compared on {criterion}: {why}.")
     if not (compared := analysis.on_criterion):
-        return [f"No cell is compared on {criterion}: one side has no run that counts and was judged on it."]
+        why = "one side has no run that counts and was judged on it"
+        return Finding(f"No cell is compared on {criterion}: {why}.")
     criterion += analysis.on_these_tasks
     claims = sorted((gap for gap in compared if gap.established), key=lambda gap: -abs(gap.gap))
     unsettled = [gap for gap in compared if not (gap.established or gap.withheld)]
@@ -104,7 +158,9 @@ def _on_criterion(analysis: Analysis) -> list[str]:
     ]
     if not claims:
         headline = f"No cell is shown to differ from {reference} on {criterion}."
-        return [headline, *seen, *_margins(analysis), *([_why_none(analysis)] if unsettled else [])]
+        if len(analysis.others) == len(unsettled) == 1:
+            headline = _two_scores(analysis, unsettled[0])
+        return Finding(headline, uncertain=[*seen, *([_why_none(analysis)] if unsettled else [])])
 
     ways = Counter(map(analysis.standing, claims)).most_common()
     if len(claims) == 1:
@@ -122,19 +178,44 @@ def _on_criterion(analysis: Analysis) -> list[str]:
         if rest := [gap for gap in claims[_SPELLED_OUT:] if analysis.standing(gap) == way]:
             sentences.append(f"Also {way}: {_cells(rest)}.")
     if names := listed((quoted(gap.cell) for gap in unsettled), 4):
-        sentences.append(f"Inconclusive, which is not the same as equal: {names}.")
-    return [headline, *sentences, *seen, *_margins(analysis)]
+        seen.append(f"Inconclusive, which is not the same as equal: {names}.")
+    return Finding(headline, sentences, seen)
 
 
-def _margins(analysis: Analysis) -> Iterator[str]:
-    """Say which cells are within the margin, as the gate would."""
-    margin, gaps = analysis.verdict.margin, [gap for gap in analysis.on_criterion if not gap.withheld]
-    if not (margin and analysis.verdict.better and gaps) or (gaps[0].kind == "rate" and margin >= 1):
+def _two_scores(analysis: Analysis, gap: Gap) -> str:
+    """Give both scores, for a pair whose gap is not claimed."""
+    reference, margin = analysis.verdict.reference, margin_of(analysis)
+    own, theirs = (cell_score(analysis, cell).text for cell in (gap.cell, reference))
+    scores = (
+        f"{quoted(gap.cell)} scored {own} on {analysis.verdict.criterion} and {quoted(reference)} {theirs}"
+    )
+    if margin and analysis.worst_loss(gap) < margin:
+        return (
+            f"{scores}: it is no more than {numbers.amount(margin, gap.kind)} worse{analysis.on_these_tasks}."
+        )
+    return f"{scores}, {'but that gap is not yet certain' if gap.gap else 'so no difference is shown'}."
+
+
+def margin_of(analysis: Analysis) -> float | None:
+    """Return the margin, if the gate could apply it."""
+    margin, criterion = analysis.verdict.margin, analysis.sample.criterion
+    usable = margin and analysis.verdict.better and criterion and (criterion.kind != "rate" or margin < 1)
+    return margin if usable else None
+
+
+def _margins(analysis: Analysis, within: bool) -> Iterator[str]:
+    """Say which cells are within the margin, or which are not shown to be, as the gate would."""
+    if not (margin := margin_of(analysis)):
         return
-    for within, words in ((True, "Within"), (False, "Not shown to be within")):
-        if cells := [quoted(gap.cell) for gap in gaps if (analysis.worst_loss(gap) < margin) == within]:
-            amount = numbers.amount(margin, gaps[0].kind)
-            yield f"{words} the margin of {amount}: {listed(cells, len(cells))}."
+    gaps = [
+        g for g in analysis.on_criterion if not g.withheld and (analysis.worst_loss(g) < margin) == within
+    ]
+    if gaps:
+        amount, cells = (
+            numbers.amount(margin, gaps[0].kind),
+            listed((quoted(g.cell) for g in gaps), len(gaps)),
+        )
+        yield f"{'Within' if within else 'Not shown to be within'} the margin of {amount}: {cells}."
 
 
 def _why_none(analysis: Analysis) -> str:
@@ -146,7 +227,10 @@ def _why_none(analysis: Analysis) -> str:
         ) + " Each task's own gaps are given instead." * bool(analysis.task_gaps)
     if not sample.tasks and max(map(sample.kept.size, sample.cells)) < FEWEST_RUNS:
         return f"Too few runs were made to claim anything: it takes at least {FEWEST_RUNS} a side."
-    return "That does not show that they are equal: the interval says how large a gap could still be."
+    return (
+        "The interval still includes zero, so chance alone could give this result. That does not show that "
+        "they are equal: the interval says how large the gap could be."
+    )
 
 
 def _drifts(analysis: Analysis) -> Iterator[str]:

@@ -73,6 +73,10 @@ def chance(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{math.ceil(round(p * 1000, 6)) / 1000:.3f}"
 
 
+def money(dollars: float) -> str:
+    return f"${fixed(dollars, 2) if dollars >= 0.1 else number(dollars)}"
+
+
 def spend(usage: Usage | None) -> str:
     if not usage:
         return "not reported"

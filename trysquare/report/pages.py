@@ -64,12 +64,12 @@ def _page(title: str, label: str, row: Row, archive: Archive) -> bytes:
             for name, value in row.metrics.items()
         ],
         failures=[(a, numbers.spend(a.usage)) for a in entry.failures] if entry else [],
-        diff=_diff(paid, archive) if paid else None,
+        diff=diff_excerpt(paid, archive) if paid else None,
         transcript=_transcript(paid, archive) if paid else None,
     )
 
 
-def _diff(entry: RunFolder, archive: Archive) -> Excerpt:
+def diff_excerpt(entry: RunFolder, archive: Archive) -> Excerpt:
     with entry.patch.open("rb") as file:
         data = file.read(_DIFF_BYTES + 1)
     text = data[:_DIFF_BYTES].decode(errors="replace")

@@ -10,18 +10,21 @@ from trysquare.archive.folder import Archive
 from trysquare.archive.records import FORMAT, Measures
 from trysquare.report import (
     agent_setup,
+    behaviour,
     charts,
     failure_reasons,
     method,
     numbers,
     sections,
+    setups,
     stamp,
     stops,
     tables,
 )
 from trysquare.report.analysis import Analysis
 from trysquare.report.caveats import caveats
-from trysquare.report.finding import finding
+from trysquare.report.decision import decision
+from trysquare.report.flips import flips
 from trysquare.report.pages import link, write_pages
 from trysquare.report.templating import fill
 from trysquare.report.text import paragraphs, quoted
@@ -36,7 +39,7 @@ def render(
     analysis = Analysis(experiment, measures, archive, reference)
     # Until the JSON is back, nothing here passes for current.
     archive.synthesis(".json", reference).unlink(missing_ok=True)
-    inputs = stamp.inputs(experiment, measures)
+    inputs = stamp.inputs(experiment, measures, archive)
     if stamp.has_pages(archive, measures, inputs):
         pages = True
     elif pages:
@@ -45,7 +48,7 @@ def render(
         shutil.rmtree(archive.pages, ignore_errors=True)
 
     links = _links(measures, archive, pages)
-    found, weaknesses, setup = finding(analysis), caveats(analysis), method.setup(analysis)
+    weaknesses, setup, differences = caveats(analysis), method.setup(analysis), setups.differences(analysis)
     of_cells = (tables.scores, tables.costs, tables.tasks, tables.endings, tables.spend)
     of_gaps = (tables.gaps, tables.intervals, tables.factors, tables.task_gaps)
     built = {table.__name__: table(analysis) for table in (*of_cells, *of_gaps)}
@@ -54,24 +57,27 @@ def render(
     built["used"] = given.table()
     built["looks"] = stops.table(analysis)
     built["sections"] = sections.table(analysis)
-    built["criterion"] = tables.means(analysis, analysis.on_criterion)
     built["means"] = tables.means(analysis, [] if analysis.sample.tasks else analysis.means)
+    legends = method.legends(analysis) | {"used": agent_setup.LEGEND}
+    legends["behaviour"], built["behaviour"] = behaviour.table(analysis)
+    legends["flips"], flipped = flips(analysis, links)
+    decided = decision(analysis, setups.sentences(differences), weaknesses)
     shared = {
         "title": experiment.title,
         "extent": method.extent(analysis),
         "hypothesis": paragraphs(experiment.hypothesis),
         "reference": analysis.verdict.reference,
         "typical": "" if analysis.sample.tasks else ", for the typical run",
-        "finding": found,
-        "caveats": weaknesses,
+        "decision": decided,
+        "flips": flipped,
         "tables": built,
-        "legends": method.legends(analysis) | {"used": agent_setup.LEGEND},
+        "legends": legends,
         "reasons": failure_reasons.reasons(analysis, links),
         "setup": setup,
-        "descriptions": {name: c.description for name, c in experiment.cells.items() if c.description},
+        "descriptions": setups.descriptions(analysis, differences),
     }
     drawn = {
-        "forests": charts.forests(analysis, analysis.means, analysis.standing),
+        "forests": charts.forests(analysis, analysis.on_criterion, analysis.standing),
         "factor_forests": charts.forests(analysis, analysis.factors, numbers.mark),
         "strips": charts.strips(analysis),
         "scatter": charts.scatter(analysis),
@@ -87,8 +93,10 @@ def render(
         "reference": analysis.verdict.reference,
         "draws": analysis.verdict.draws,
         "seed": analysis.verdict.seed,
-        "finding": found,
+        "finding": decided.sentences,
         "caveats": weaknesses,
+        "differences": differences,
+        "not_run": measures.added_tasks,
         "claims": [
             {"cell": g.cell, "measure": g.measure, "direction": g.direction, "over": analysis.over}
             for g in analysis.claims
@@ -103,7 +111,7 @@ def render(
         ],
         **stops.record(analysis),
         "setup": setup,
-        "summary": [*_terminal_tables(analysis, built), *found, *(f"! {line}" for line in weaknesses)],
+        "summary": [*_terminal_tables(analysis, built), *decided.lines()],
         "scoring": stamp.scoring(experiment, measures),
         "pages": pages,
         "inputs": inputs,
@@ -126,11 +134,12 @@ def _links(measures: Measures, archive: Archive, pages: bool) -> Callable[[int],
 
 
 def _terminal_tables(analysis: Analysis, built: dict[str, tables.TextTable]) -> list[str]:
+    """Return what a terminal shows above the decision."""
     if built["sections"]:
         return ["Sections (with 95% intervals; * is claimed)", *built["sections"].lines(), ""]
-    if built["gaps"]:
-        marks = "* is claimed" if analysis.sample.tasks else "typical run; * is a lead unless claimed below"
-        caption = f"Gaps to {quoted(analysis.verdict.reference)} ({marks}, o is inconclusive)"
-        shown = filter(None, (built[name] for name in ("gaps", "spend", "used", "looks")))
-        return [caption, *(line for table in shown for line in (*table.lines(), ""))]
-    return ["Scores", *built["scores"].lines(), ""] if built["scores"] else []
+    lines = []
+    if built["gaps"] and not analysis.sample.tasks:  # A suite's gaps are those that the decision gives.
+        reference = quoted(analysis.verdict.reference)
+        lines.append(f"Gaps to {reference} in the typical run (* stands out when taken alone, o does not)")
+    shown = (built[name] for name in (*["gaps"] * bool(lines), "used", "looks"))
+    return lines + [line for table in shown if table for line in (*table.lines(), "")]

@@ -8,6 +8,7 @@ import msgspec
 
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Measures
+from trysquare.plan.scores import judged
 from trysquare.spec.model import Digest, Experiment, digest
 
 PAGES_STAMP = ".inputs"
@@ -30,7 +31,7 @@ def read(archive: Archive, reference: str | None) -> Stamp | None:
         return None
 
 
-def inputs(experiment: Experiment, measures: Measures) -> Digest:
+def inputs(experiment: Experiment, measures: Measures, archive: Archive) -> Digest:
     e = experiment
     texts = (e.name, e.title, e.hypothesis, e.overrides, e.metrics, e.verdict)
     # Lists, because the order shows in the tables and a digest sorts keys.
@@ -40,7 +41,7 @@ def inputs(experiment: Experiment, measures: Measures) -> Digest:
         [(t.id, t.title) for t in e.tasks.values()],
         e.looks,
     )
-    return digest([_code(), texts, design, scoring(experiment, measures), measures])
+    return digest([_code(), texts, design, scoring(experiment, measures), measures, archive.read_scenario()])
 
 
 def scoring(experiment: Experiment, measures: Measures) -> dict[str, Digest]:
@@ -48,7 +49,7 @@ def scoring(experiment: Experiment, measures: Measures) -> dict[str, Digest]:
     if not measures.conditions:
         return {}
     validators = {f"validator {v.name}": v.fingerprint for v in experiment.validators}
-    tasks = {f"test and scope settings {t.id}".strip(): digest(t.judging) for t in experiment.tasks.values()}
+    tasks = {f"test and scope settings {t}".strip(): one.settings for t, one in judged(experiment).items()}
     return validators | tasks
 
 

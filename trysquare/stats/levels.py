@@ -101,14 +101,14 @@ def spend(sample: Sample) -> list[CellSpend]:
 
 def solved(sample: Sample, cell: str) -> int | None:
     """Count the kept runs that are on the criterion's good side, unless it is a number with no such side."""
-    if not (measure := _pass_or_fail(sample)):
+    if not (measure := pass_or_fail(sample)):
         return None
     return int((sample.kept.values(cell, measure) == (sample.verdict.better != "lower")).sum())
 
 
 def unsolved_tasks(sample: Sample) -> list[str]:
     """Return the tasks of a suite that were judged on the criterion, and that no run of any cell passed."""
-    if not (sample.tasks and (measure := _pass_or_fail(sample))):
+    if not (sample.tasks and (measure := pass_or_fail(sample))):
         return []
     values = sample.valid.column(measure)
     judged = set(sample.task_ids[sample.task_numbers[~np.isnan(values)]])
@@ -116,7 +116,7 @@ def unsolved_tasks(sample: Sample) -> list[str]:
     return [task for task in sample.tasks if task in judged and task not in passed]
 
 
-def _pass_or_fail(sample: Sample) -> Measure | None:
+def pass_or_fail(sample: Sample) -> Measure | None:
     """Return the criterion, if it is only ever 0 or 1."""
     if not (measure := sample.criterion):
         return None

@@ -92,7 +92,7 @@ def _drift_lines(plan: Plan, versions: dict[str, str]) -> Iterator[str]:
         # A reference that is new can only be compared with cells that are new too.
         begun = {entry.run.cell for entry in plan.kept.values()}
         again = " ".join(f"--overwrite {shlex.quote(cell)}" for cell in (reference, *apart) if cell in begun)
-        yield f"  To measure a fresh reference beside it: {plan.options.command} {again}"
+        yield f"  To measure a fresh reference beside it: {plan.command} {again}"
 
 
 def _known_usage(plan: Plan) -> list[tuple[Run, Usage]]:
@@ -158,9 +158,17 @@ def _differences(plan: Plan) -> Iterator[str]:
 
 
 def _ways_out(plan: Plan) -> str:
-    options = " ".join(f"--overwrite {shlex.quote(cell)}" for cell in plan.changed)
+    """Give the command that sets aside the fewest runs, and leaves none that has changed."""
+    tasks, paid = plan.changed_tasks, [entry.run for entry in plan.kept.values()]
+    again = [run for run in paid if run.cell in plan.changed and run.task in tasks]
+    # What this launch was already asked to set aside has not been, so the command must ask for it too.
+    again += [entry.run for entry in plan.overwritten if entry.result]
+    cells, tasks = (list(dict.fromkeys(getattr(run, part) for run in again)) for part in ("cell", "task"))
+    words = [word for cell in sorted(cells) for word in ("--overwrite", cell)]
+    if set(tasks) < {run.task for run in (*paid, *again)} & plan.experiment.tasks.keys():
+        words += [word for task in sorted(tasks) for word in ("--only-task", task)]
     inputs = ", ".join(sorted({key for keys in plan.changed.values() for key in keys}))
     return (
         f"Runs with different inputs ({inputs}) cannot share a cell. Undo the edit; or rename the cell, "
-        f"which keeps both; or set the old runs aside and measure again: {plan.options.command} {options}"
+        f"which keeps both; or set the old runs aside and measure again: {plan.command} {shlex.join(words)}"
     )
