@@ -18,6 +18,7 @@ from trysquare.launch.events import Events
 from trysquare.launch.journal import Journal
 from trysquare.launch.known_tests import KnownTests
 from trysquare.launch.scheduler import Scheduler
+from trysquare.plan.kept_scenario import keep_scenario
 from trysquare.plan.measures import collect
 from trysquare.plan.plan import LaunchOptions, Plan
 from trysquare.plan.scores import Scores
@@ -115,9 +116,13 @@ class Launch:
             self._measures = collect(self.experiment, self.archive)
         return self._measures
 
-    def save_measures(self) -> None:
-        """Write measures.json and state.json from the run folders."""
-        experiment, measures = self.experiment, self.measures
+    def save_measures(self, *, every_task: bool = False) -> None:
+        """Write measures.json and state.json from the run folders, and the scenario that they answer to."""
+        experiment = self.experiment
+        self._measures = measures = (
+            collect(experiment, self.archive, every_task=True) if every_task else self.measures
+        )
+        keep_scenario(self.plan, self.executor.redact)
         runs = {r.id: RunState(r.cell, r.repetition, r.state, r.attempts, r.task) for r in measures.rows}
         self.archive.write_state(
             MatrixState(

@@ -57,7 +57,9 @@ def preflight(launch: Launch) -> None:
     if plan.wanted or plan.judgements:
         _set_conditions(launch)
         launch.events.record_in(archive.events_file)
-        launch.save_measures()  # `status` then knows the whole matrix from the start.
+        launch.save_measures(
+            every_task=bool(plan.wanted)
+        )  # `status` then knows the whole matrix from the start.
         _show_progress(launch)
 
 
@@ -184,7 +186,7 @@ def look(launch: Launch, repetitions: int) -> None:
     experiment, stopping = launch.experiment, launch.plan.early_stopping
     if not (due := stopping.due(repetitions)):
         return
-    from trysquare.stats.looks import take  # It loads pandas.
+    from trysquare.stats.looks import take  # It loads numpy.
 
     taken = {
         cell: found for cell in due if (found := take(experiment, launch.measures.rows, cell, repetitions))
@@ -207,9 +209,4 @@ def collect(launch: Launch) -> None:
 
 def render(launch: Launch, reference: str | None, pages: bool) -> None:
     """Write the report. `reference` asks for a second one against that cell, and `pages` for run pages."""
-    made_from = launch.experiment, launch.measures, launch.archive
-    if not report.is_current(*made_from):
-        launch.archive.drop_reports()  # Whatever was made beside it is as old.
-        if reference:
-            report.write(*made_from)
-    report.write(*made_from, reference=reference, pages=pages)
+    report.renew(launch.experiment, launch.measures, launch.archive, reference=reference, pages=pages)
