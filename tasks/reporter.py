@@ -9,7 +9,7 @@ from trysquare.launch import steps
 from trysquare.launch.conditions import PaidCall
 from trysquare.launch.events import Message, Progress
 from trysquare.spec.model import Run
-from trysquare.wording import counted, shown
+from trysquare.wording import counted
 
 from .graph import Graph
 
@@ -80,7 +80,5 @@ class Reporter:
             launch.events.say(f"! {counted(runs, 'run')} not launched: {why}.")
         page = archive.synthesis(".html", self._graph.reference)
         if self._rendered and page.exists() and not launch.signal:
-            launch.events.say(
-                f"\n{report.summary(archive, self._graph.reference).rstrip()}\n\nReport: {shown(page)}"
-            )
+            launch.events.say(report.ending(archive, self._graph.reference))
             self._failed |= not launch.measures.complete
