@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trysquare.plan.cell_differences import CellDifferences, Difference
+from trysquare.plan.cell_differences import CellDifferences, Difference, commonest
 from trysquare.report.text import listed, plain
 from trysquare.validators.behaviour import tests_of
 from trysquare.wording import counted
@@ -18,8 +18,7 @@ def difference_lines(differences: CellDifferences) -> Iterator[str]:
 def _from_reference(differences: CellDifferences) -> Iterator[str]:
     experiment, cells = differences.experiment, list(differences.from_reference.items())
     for cell, kinds in cells[:_MOST_CELLS]:
-        # Etalons may have different files, so the difference that most tasks share stands for the rest.
-        difference, tasks = max(kinds.items(), key=lambda kind: (any(kind[0]), len(kind[1])))
+        difference, tasks = commonest(kinds)
         others = " (otherwise on the rest)" * (sum(map(any, kinds)) > 1)
         share = f", on {len(tasks)} of {len(experiment.tasks)} tasks{others}" * (
             len(tasks) < len(experiment.tasks)
