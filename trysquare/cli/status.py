@@ -30,7 +30,7 @@ def command(where: Path, out: Path | None, repetitions: int | None, config: Path
         experiment, archive = open_matrix(where, out, config, repetitions=repetitions)
         if not archive.exists and not archive.measures_only:
             raise archive.nothing_measured()
-        rows = collect(experiment, archive).rows
+        rows = collect(experiment, archive, every_task=True).rows
         paid = (entry for entry in archive.runs.values() if entry.result)
         unfinished = any(row.state in ("missing", "empty") for row in rows)
         changed = changed_inputs(experiment, paid, unfinished=unfinished)
