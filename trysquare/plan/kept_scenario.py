@@ -6,7 +6,8 @@ from contextlib import suppress
 from trysquare.archive.scenario import KeptCell, KeptDifference, KeptTask, KeptValidator, Scenario
 from trysquare.errors import Refusal
 from trysquare.plan.cell_differences import CellDifferences, commonest
-from trysquare.plan.plan import Plan, changed_inputs, pin
+from trysquare.plan.changes import changed_inputs, pin
+from trysquare.plan.plan import Plan
 from trysquare.plan.scores import judged
 from trysquare.spec.model import Digest, digest
 
@@ -49,6 +50,8 @@ def _differences(
 ) -> tuple[dict[str, KeptDifference], Digest | None]:
     """Return how the cells differ. That takes the repositories, so what is known is not asked again."""
     experiment = plan.experiment
+    if experiment.verdict.sections:  # An ablation compares no cell.
+        return {}, None
     paid = (entry for entry in plan.archive.runs.values() if entry.result)
     commits = vars(plan).get("commits", {}) | dict(map(pin, paid))
     inputs = {name: cell.inputs for name, cell in experiment.cells.items()}

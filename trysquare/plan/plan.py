@@ -1,25 +1,20 @@
 """The experiment set against its archive: what is there, what is missing and what no longer fits."""
 
 import shlex
-from collections import defaultdict
-from collections.abc import Iterable
 from functools import cached_property
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from trysquare.agents.files import first_edition
 from trysquare.archive.folder import Archive
 from trysquare.archive.run_folder import RunFolder
-from trysquare.archive.scenario import ArchivedExperiment
 from trysquare.errors import Refusal, suggestion
-from trysquare.plan.cell_differences import CellDifferences, differing_keys
+from trysquare.plan.cell_differences import CellDifferences
+from trysquare.plan.changes import changed_inputs, changes_by_task, differing, outdated, pin
 from trysquare.plan.early_stopping import FROZEN, EarlyStopping
-from trysquare.plan.etalons import etalons, listings
 from trysquare.plan.preconditions import Pin, check_files, local_commits
 from trysquare.plan.scores import Scores
-from trysquare.spec.model import Experiment, Inputs, Run, Validator
-from trysquare.wording import counted, shown
+from trysquare.spec.model import Experiment, Run, Validator
+from trysquare.wording import shown
 
 
 class LaunchOptions(Struct, frozen=True):
@@ -87,7 +82,7 @@ class Plan:
     @property
     def changed_tasks(self) -> list[str]:
         """The tasks on which some cell's inputs have changed."""
-        changes = _changes(self.experiment, self.kept.values(), unfinished=bool(self.wanted))
+        changes = changes_by_task(self.experiment, self.kept.values(), unfinished=bool(self.wanted))
         found = {task for keys in changes.values() for tasks in keys.values() for task in tasks}
         return [task for task in self.experiment.tasks if task in found]
 
@@ -118,9 +113,9 @@ class Plan:
             paid = {
                 run_id: entry for run_id, entry in smaller.runs.items() if entry.result and run_id in wanted
             }
-            outdated = _outdated(self.experiment, paid.values())
+            older = outdated(self.experiment, paid.values())
             for run_id, entry in paid.items():
-                if (entry.run.cell, entry.run.task) not in outdated and not _differing(
+                if (entry.run.cell, entry.run.task) not in older and not differing(
                     self.experiment.inputs(wanted[run_id]), entry
                 ):
                     etalon, commit = pin(entry)
@@ -204,7 +199,7 @@ class Plan:
 
     def _is_changed(self, entry: RunFolder) -> bool:
         inputs = self.experiment.cells[entry.run.cell].inputs.get(entry.run.task)
-        return not inputs or bool(_differing(inputs, entry) or _outdated(self.experiment, [entry]))
+        return not inputs or bool(differing(inputs, entry) or outdated(self.experiment, [entry]))
 
     def _selects(self, run: Run) -> bool:
         only, tasks = self.options.only, self.options.only_tasks
@@ -236,71 +231,3 @@ class Plan:
                     f"{self.archive.folder} holds runs of an experiment with another name or size. "
                     "Restore [scenario] name and the folder's own name, or use another folder with -o."
                 )
-
-
-def changed_inputs(
-    experiment: Experiment, paid: Iterable[RunFolder], *, unfinished: bool = False
-) -> dict[str, list[str]]:
-    """Return the inputs that the scenario now gives otherwise than these runs had them, by cell.
-
-    While the matrix is `unfinished`, a cell has also changed if an earlier release set it up otherwise.
-    """
-    if isinstance(experiment, ArchivedExperiment):
-        return experiment.record.changed
-
-    def named(key: str, tasks: set[str]) -> str:
-        if len(tasks) == len(experiment.tasks):
-            return key
-        names = ", ".join(map(repr, sorted(tasks)))
-        return f"{key} of {counted(len(tasks), 'task') if len(tasks) > 5 else f'task {names}'}"
-
-    changes = _changes(experiment, paid, unfinished)
-    return {cell: [named(*change) for change in sorted(keys.items())] for cell, keys in changes.items()}
-
-
-def _changes(
-    experiment: Experiment, paid: Iterable[RunFolder], unfinished: bool
-) -> dict[str, dict[str, set[str]]]:
-    """Return the tasks on which an input has changed, by cell and input."""
-    entries = [e for e in paid if e.run.cell in experiment.cells and e.run.task in experiment.tasks]
-    changed: dict[str, dict[str, set[str]]] = {cell: defaultdict(set) for cell in experiment.cells}
-    for entry in entries:
-        for key in _differing(experiment.inputs(entry.run), entry):
-            changed[entry.run.cell][key].add(entry.run.task)
-    for cell, task in _outdated(experiment, entries) if unfinished else ():
-        if not any(task in tasks for tasks in changed[cell].values()):
-            changed[cell]["what this release of trysquare gives the agent"].add(task)
-    return {cell: keys for cell, keys in changed.items() if keys}
-
-
-def _differing(inputs: Inputs, entry: RunFolder) -> set[str]:
-    archived = entry.configuration.inputs
-    if entry.configuration.format == 1:
-        # A finished matrix stays finished. `Plan.check` keeps other runs from joining these.
-        inputs = replace(inputs, network=archived.network, web=archived.web)
-    if inputs.agent_files and inputs.agent_files.problem and archived.agent_files:
-        # A branch that is gone has not changed.
-        inputs = replace(inputs, agent_files=archived.agent_files)
-    return differing_keys(first_edition.as_recorded(inputs) if archived.edition == 1 else inputs, archived)
-
-
-def _outdated(experiment: Experiment, paid: Iterable[RunFolder]) -> set[tuple[str, str]]:
-    """Return the cells and tasks of the runs whose agents would get something else from this release."""
-    old = [entry for entry in paid if entry.configuration.inputs.edition == 1]
-    found = etalons(experiment, dict(map(pin, old))) if old else {}
-    files = dict(
-        listings({entry.run.task: found[entry.run.task] for entry in old if entry.run.task in found})
-    )
-    return {
-        (cell, task)
-        for cell, task in {(entry.run.cell, entry.run.task) for entry in old}
-        if not first_edition.gave_the_same(
-            experiment.cells[cell].inputs[task], experiment.contents, files.get(task)
-        )
-    }
-
-
-def pin(entry: RunFolder) -> tuple[Pin, str]:
-    """Return a paid run's repository and etalon, and the commit that those stood for."""
-    inputs = entry.configuration.inputs
-    return (inputs.repo, inputs.etalon), entry.configuration.conditions.commit

@@ -9,9 +9,9 @@ from trysquare.archive.folder import Archive
 from trysquare.archive.records import Measures, Stop
 from trysquare.archive.scenario import Scenario
 from trysquare.errors import Refusal, suggestion
+from trysquare.plan.changes import changed_inputs
 from trysquare.plan.drift import Drift
 from trysquare.plan.early_stopping import FROZEN
-from trysquare.plan.plan import changed_inputs
 from trysquare.report.text import quoted
 from trysquare.spec.model import Claim, Experiment
 from trysquare.stats import claims, gaps, levels, looks

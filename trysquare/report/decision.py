@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from trysquare.report import numbers
 from trysquare.report.analysis import COST_NAMES, Analysis
-from trysquare.report.finding import cell_score, finding, margin_of
+from trysquare.report.cell_score import cell_score
+from trysquare.report.finding import finding, margin_of
 from trysquare.report.gate import _to_settle
 from trysquare.report.tables import TextTable
 from trysquare.report.text import quoted

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from trysquare.archive.records import Measures
 from trysquare.report import numbers, scope, sections
 from trysquare.report.analysis import COST_NAMES, Analysis, task_titles
+from trysquare.report.cell_score import cell_score
 from trysquare.report.text import listed, quoted
 from trysquare.spec.model import Experiment
 from trysquare.stats.boundaries import FEWEST_RUNS, FEWEST_TASKS
@@ -40,12 +41,6 @@ class Finding(NamedTuple):
     warnings: Sequence[str] = ()
 
 
-class Score(NamedTuple):
-    text: str
-    aside: str = ""
-    rate: float | None = None
-
-
 def finding(analysis: Analysis) -> Finding:
     measures = analysis.measures
     added = not_run(analysis.experiment, measures)
@@ -71,27 +66,6 @@ def not_run(experiment: Experiment, measures: Measures) -> list[str]:
     if not (tasks := [quoted(titles.get(task, task)) for task in measures.added_tasks]):
         return []
     return [f"Added since the last launch and not run, so in no figure: {listed(tasks, 20)}."]
-
-
-def cell_score(analysis: Analysis, cell: str) -> Score:
-    """Give a cell's score on the criterion, with the runs counted as they are for its gap."""
-    sample, better, gaps = analysis.sample, analysis.verdict.better, analysis.on_criterion
-    # Beside a single cell, the reference is given as it was compared with that one.
-    pair = gaps[0].cell if len(gaps) == 1 and cell == analysis.verdict.reference else cell
-    sample = analysis.behind(pair) if pair in analysis.compared else sample
-    if not (measure := sample.criterion) or not len(kept := sample.kept.values(cell, measure)):
-        return Score("n/a")
-    left_out, ways = sample.valid.size(cell) - len(kept), counts(sample, pair, measure)
-    against = bool(better and (ways or measure.kind == "rate"))
-    aside = f" ({left_out} left out{', and counted against it' * against})" * bool(left_out)
-    runs = len(kept) + left_out * (against and measure.kind == "rate")
-    total = kept.sum() + (runs - len(kept)) * (better == "lower")
-    mean = float((ways[0].cell if pair == cell else ways[0].reference).mean() if ways else total / runs)
-    if measure.kind != "rate":
-        return Score(numbers.number(mean), aside)
-    # Each task weighs the same, so tasks with unequal runs give no plain count.
-    whole = math.isclose(mean, total / runs)
-    return Score(f"{total:.0f}/{runs}" if whole else f"{numbers.number(100 * mean)}%", aside, mean)
 
 
 def lacking(measures: Measures) -> list[str]:
