@@ -5,8 +5,8 @@ import click
 from trysquare.archive.folder import Archive
 from trysquare.cli import options
 from trysquare.loading import open_matrix
+from trysquare.plan.changes import changed_inputs
 from trysquare.plan.measures import collect, recorded_rows
-from trysquare.plan.plan import changed_inputs
 from trysquare.terminal.screen import Screen
 from trysquare.terminal.status import status_lines
 
