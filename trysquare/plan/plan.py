@@ -1,21 +1,20 @@
 """The experiment set against its archive: what is there, what is missing and what no longer fits."""
 
-from collections.abc import Iterable
+import shlex
 from functools import cached_property
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from trysquare.agents.files import first_edition
 from trysquare.archive.folder import Archive
 from trysquare.archive.run_folder import RunFolder
 from trysquare.errors import Refusal, suggestion
-from trysquare.plan.cell_differences import CellDifferences, differing_keys
+from trysquare.plan.cell_differences import CellDifferences
+from trysquare.plan.changes import changed_inputs, changes_by_task, differing, outdated, pin
 from trysquare.plan.early_stopping import FROZEN, EarlyStopping
-from trysquare.plan.etalons import etalons, listings
 from trysquare.plan.preconditions import Pin, check_files, local_commits
 from trysquare.plan.scores import Scores
-from trysquare.spec.model import Experiment, Inputs, Run, Validator
+from trysquare.spec.model import Experiment, Run, Validator
+from trysquare.wording import shown
 
 
 class LaunchOptions(Struct, frozen=True):
@@ -26,8 +25,8 @@ class LaunchOptions(Struct, frozen=True):
     overwrite: tuple[str, ...] | None = None
     """The cells to set aside. An empty tuple stands for every selected cell."""
     extend: bool = False
-    command: str = "trysquare run"
-    """The command that selects this matrix, for advice."""
+    command: str = ""
+    """The command that selects this matrix, for advice, if it was typed."""
 
 
 class Plan:
@@ -51,6 +50,15 @@ class Plan:
         ]
         self.wanted = [run for run in self.unmeasured if self._selects(run)]
 
+    @property
+    def command(self) -> str:
+        """The command that launches this matrix as it is being launched now."""
+        experiment, out = self.experiment, self.archive.folder.parent
+        words = [word for word in [shown(experiment.file)] if word != "scenario.toml"]
+        words += ["-o", shown(out)] if out != experiment.file.parent / "out" else []
+        limits = (f"--{key} {value}" for key, value in experiment.overrides.items() if key != "repetitions")
+        return " ".join([self.options.command or shlex.join(["trysquare", "run", *words]), *limits])
+
     @cached_property
     def pending(self) -> list[Run]:
         """The runs to pay for."""
@@ -71,13 +79,20 @@ class Plan:
     def changed(self) -> dict[str, list[str]]:
         return changed_inputs(self.experiment, self.kept.values(), unfinished=bool(self.wanted))
 
+    @property
+    def changed_tasks(self) -> list[str]:
+        """The tasks on which some cell's inputs have changed."""
+        changes = changes_by_task(self.experiment, self.kept.values(), unfinished=bool(self.wanted))
+        found = {task for keys in changes.values() for tasks in keys.values() for task in tasks}
+        return [task for task in self.experiment.tasks if task in found]
+
     @cached_property
     def differences(self) -> CellDifferences:
         return CellDifferences(self.experiment, self.commits)
 
     @cached_property
     def recorded(self) -> dict[Pin, str]:
-        return dict(map(_pin, self.kept.values()))
+        return dict(map(pin, self.kept.values()))
 
     @cached_property
     def present(self) -> dict[Pin, str]:
@@ -87,7 +102,7 @@ class Plan:
     @cached_property
     def commits(self) -> dict[Pin, str]:
         """The commit of each etalon: that of its paid runs, wherever the tag has gone. A URL's may lack."""
-        return self.present | dict(_pin(entry) for entry, _ in self.carried.values()) | self.recorded
+        return self.present | dict(pin(entry) for entry, _ in self.carried.values()) | self.recorded
 
     @cached_property
     def available(self) -> dict[str, tuple[RunFolder, str]]:
@@ -98,13 +113,13 @@ class Plan:
             paid = {
                 run_id: entry for run_id, entry in smaller.runs.items() if entry.result and run_id in wanted
             }
-            outdated = _outdated(self.experiment, paid.values())
+            older = outdated(self.experiment, paid.values())
             for run_id, entry in paid.items():
-                if (entry.run.cell, entry.run.task) not in outdated and not _differing(
+                if (entry.run.cell, entry.run.task) not in older and not differing(
                     self.experiment.inputs(wanted[run_id]), entry
                 ):
-                    pin, commit = _pin(entry)
-                    if commits.setdefault(pin, commit) == commit:
+                    etalon, commit = pin(entry)
+                    if commits.setdefault(etalon, commit) == commit:
                         found[run_id] = (entry, smaller.folder.name)
                         del wanted[run_id]
         return found
@@ -161,7 +176,7 @@ class Plan:
                     "! CHANGED: the archived runs had this machine's network and their web tools, and new "
                     "ones would not. To go on as they were measured, add this line under [task]:\n"
                     '  network = "host"\n'
-                    f"Or measure all of them again, sealed: {self.options.command} --overwrite"
+                    f"Or measure all of them again, sealed: {self.command} --overwrite"
                 )
 
     def check_image(self, name: str, present: str) -> None:
@@ -184,7 +199,7 @@ class Plan:
 
     def _is_changed(self, entry: RunFolder) -> bool:
         inputs = self.experiment.cells[entry.run.cell].inputs.get(entry.run.task)
-        return not inputs or bool(_differing(inputs, entry) or _outdated(self.experiment, [entry]))
+        return not inputs or bool(differing(inputs, entry) or outdated(self.experiment, [entry]))
 
     def _selects(self, run: Run) -> bool:
         only, tasks = self.options.only, self.options.only_tasks
@@ -216,51 +231,3 @@ class Plan:
                     f"{self.archive.folder} holds runs of an experiment with another name or size. "
                     "Restore [scenario] name and the folder's own name, or use another folder with -o."
                 )
-
-
-def changed_inputs(
-    experiment: Experiment, paid: Iterable[RunFolder], *, unfinished: bool = False
-) -> dict[str, list[str]]:
-    """Return the inputs that the scenario now gives otherwise than these runs had them, by cell.
-
-    While the matrix is `unfinished`, a cell has also changed if an earlier release set it up otherwise.
-    """
-    entries = [e for e in paid if e.run.cell in experiment.cells and e.run.task in experiment.tasks]
-    changed: dict[str, set[str]] = {cell: set() for cell in experiment.cells}
-    for entry in entries:
-        changed[entry.run.cell] |= _differing(experiment.inputs(entry.run), entry)
-    for cell, _ in _outdated(experiment, entries) if unfinished else ():
-        changed[cell] = changed[cell] or {"what this release of trysquare gives the agent"}
-    return {cell: sorted(keys) for cell, keys in changed.items() if keys}
-
-
-def _differing(inputs: Inputs, entry: RunFolder) -> set[str]:
-    archived = entry.configuration.inputs
-    if entry.configuration.format == 1:
-        # A finished matrix stays finished. `Plan.check` keeps other runs from joining these.
-        inputs = replace(inputs, network=archived.network, web=archived.web)
-    if inputs.agent_files and inputs.agent_files.problem and archived.agent_files:
-        # A branch that is gone has not changed.
-        inputs = replace(inputs, agent_files=archived.agent_files)
-    return differing_keys(first_edition.as_recorded(inputs) if archived.edition == 1 else inputs, archived)
-
-
-def _outdated(experiment: Experiment, paid: Iterable[RunFolder]) -> set[tuple[str, str]]:
-    """Return the cells and tasks of the runs whose agents would get something else from this release."""
-    old = [entry for entry in paid if entry.configuration.inputs.edition == 1]
-    found = etalons(experiment, dict(map(_pin, old))) if old else {}
-    files = dict(
-        listings({entry.run.task: found[entry.run.task] for entry in old if entry.run.task in found})
-    )
-    return {
-        (cell, task)
-        for cell, task in {(entry.run.cell, entry.run.task) for entry in old}
-        if not first_edition.gave_the_same(
-            experiment.cells[cell].inputs[task], experiment.contents, files.get(task)
-        )
-    }
-
-
-def _pin(entry: RunFolder) -> tuple[Pin, str]:
-    inputs = entry.configuration.inputs
-    return (inputs.repo, inputs.etalon), entry.configuration.conditions.commit
