@@ -203,7 +203,11 @@ class Section(Struct, frozen=True):
 
     title: str
     tokens: int
-    cells: tuple[str, ...]
+    cells: tuple[str, ...] | dict[str, tuple[str, ...]]
+    """These cells have it on every task, or else the table names them task by task."""
+
+    def cells_on(self, task: str) -> tuple[str, ...]:
+        return self.cells.get(task, ()) if isinstance(self.cells, dict) else self.cells
 
 
 class Verdict(Struct, frozen=True):

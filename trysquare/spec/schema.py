@@ -91,6 +91,7 @@ class Delta(Table, frozen=True):
     prompt: Text | None = None
     prompt_template: Text | None = None
     context: Text | bool | None = None
+    context_by_task: dict[str, Text | bool] | None = None
     context_append: Text | None = None
     agent_files: AgentFilesTable | bool | None = None
     system: Text | None = None
@@ -117,7 +118,7 @@ class Included(Delta, frozen=True):
 class SectionTable(Table, frozen=True):
     title: Name
     tokens: Annotated[int, Meta(ge=0)]
-    cells: tuple[str, ...]
+    cells: tuple[str, ...] | dict[str, tuple[str, ...]]
 
 
 class VerdictTable(Table, frozen=True):
