@@ -34,7 +34,9 @@ def namespace(graph: Graph) -> dict[str, Any]:
     return {"DOIT_CONFIG": config, "task_graph": task_graph}
 
 
-def execute(launch: Launch, *words: str, reference: str | None = None, pages: bool = False) -> int:
+def execute(
+    launch: Launch, *words: str, reference: str | None = None, pages: bool = False, announced: bool = False
+) -> int:
     """Do what `doit run WORDS` would, and return its exit code."""
     # A dry run imports this module too, and needs no doit.
     from doit.cmd_base import ModuleTaskLoader
@@ -42,7 +44,7 @@ def execute(launch: Launch, *words: str, reference: str | None = None, pages: bo
 
     if launch.archive.exists:
         launch.lock()
-    loader = ModuleTaskLoader(namespace(Graph(launch, reference, pages)))
+    loader = ModuleTaskLoader(namespace(Graph(launch, reference, pages, announced)))
     try:
         return int(DoitMain(loader, config_filenames=()).run(["run", *words]))
     except SystemExit as stop:

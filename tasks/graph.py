@@ -29,8 +29,11 @@ Step = dict[str, Any]
 class Graph:
     """Making it only reads. `reference` and `pages` are the options of the report."""
 
-    def __init__(self, launch: Launch, reference: str | None = None, pages: bool = False) -> None:
-        self.launch, self.reference, self.pages = launch, reference, pages
+    def __init__(
+        self, launch: Launch, reference: str | None = None, pages: bool = False, announced: bool = False
+    ) -> None:
+        """With `announced`, the caller has already shown and checked this launch's plan."""
+        self.launch, self.reference, self.pages, self._announced = launch, reference, pages, announced
         self._plan, experiment = launch.plan, launch.experiment
         self._task_names = slugs(experiment.tasks)
         self._here = os.getcwd() + os.sep  # noqa: PTH109
@@ -56,7 +59,8 @@ class Graph:
         yield from self._matrix()
 
     def _preflight(self, launch: Launch) -> None:
-        announce(launch, launch.executor)
+        if not self._announced:
+            announce(launch, launch.executor)
         steps.preflight(launch)
 
     def _sources(self) -> Iterator[Step]:
