@@ -16,7 +16,7 @@ from trysquare.spec.reader import Reader
 from trysquare.spec.schema import ScenarioFile
 from trysquare.spec.strict import convert, read_toml
 from trysquare.spec.tasks import load_tasks
-from trysquare.spec.verdict import load_verdict
+from trysquare.spec.verdict import Matrix, load_verdict
 from trysquare.validators import load_validators
 
 MOST_RUNS = 100_000
@@ -77,7 +77,9 @@ def load(
         # The looks were planned for the scenario's own count. Any other, such as a pilot's, runs in full.
         looks=looks if count == protocol.repetitions else (),
         validators=validators,
-        verdict=load_verdict(file.verdict, reference, names, validators, defaults, reader),
+        verdict=load_verdict(
+            file.verdict, reference, Matrix(names, tasks, count), validators, defaults, reader
+        ),
         load=Limits(
             concurrency or protocol.concurrency or defaults.concurrency,
             _tidy(timeout or protocol.timeout or defaults.timeout),
