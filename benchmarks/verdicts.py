@@ -6,16 +6,16 @@ passed) adds a line on those. It exits 1 when a target is missed.
 """
 
 import sys
-from itertools import permutations
+from itertools import permutations, product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from trysquare.ablation.design import mixes
+from trysquare.ablation.design import layout
 from trysquare.archive.records import Row
 from trysquare.plan.resting import rests_in
-from trysquare.spec.model import Cell, Contents, Experiment, Machine, Section, Verdict
+from trysquare.spec.model import Cell, Contents, Experiment, Machine, Verdict
 from trysquare.stats.baseline import Baseline, Design
 from trysquare.stats.looks import take
 from trysquare.stats.power import power
@@ -136,39 +136,71 @@ def real(seed, path):
     return np.mean(found)
 
 
-def ablation(seed, trials, worth, tasks):
+def ablation(seed, trials, world, tasks=TASKS):
     """Return how often each of two sections of 12 is found, both are, and an idle one is; and the runs.
 
-    `worth` gives the gain from whether each of the two is there.
+    `world` gives the tasks' rates by whether each of the two is there. Every trial has a layout of its own.
     """
-    chance, design, found = np.random.default_rng(seed), mixes(12), []
-    cells = list(map(str, range(len(design))))
-    sections = tuple(Section(str(n), 0, tuple(c for c in cells if design[int(c)][n])) for n in range(12))
-    verdict = Verdict("tests", "0", better="higher", claim="these_tasks", sections=sections)
+    chance, names, found = np.random.default_rng(seed), list(map(str, range(tasks))), []
     for _ in range(trials):
-        (odds, rates), pair, rows = suite(chance), chance.permutation(12)[:2], []
-        for cell, mix in zip(cells, design, strict=True):
-            own_rates = shifted(odds[:tasks], rates[:tasks].mean() + worth(*(mix[n] for n in pair)))
-            passes = chance.random(tasks) < own_rates
-            rows += [
-                Row(cell=cell, task=str(t), metrics={"tests": own}) for t, own in enumerate(passes.tolist())
-            ]
-        words = np.array([one.verdict for one in effects(Sample(rows, verdict), cells)])
+        chosen, pair = layout(12, names, int(chance.integers(1 << 32))), chance.permutation(12)[:2]
+        sections = tuple(chosen.section(n, str(n), 0) for n in range(12))
+        verdict = Verdict("tests", "", better="higher", claim="these_tasks", sections=sections)
+        rates = world(chance, tasks)
+        rows = [
+            Row(cell=cell, task=task, metrics={"tests": bool(chance.random() < rates[both][int(task)])})
+            for cell, by_task in chosen.cells.items()
+            for task, mix in by_task.items()
+            for both in [(mix[pair[0]], mix[pair[1]])]
+        ]
+        words = np.array([one.verdict for one in effects(Sample(rows, verdict), chosen.cells)])
         helps = words[pair] == "helps"
         found.append((helps.mean(), helps.all(), (np.delete(words, pair) != "unclear").any(), len(rows)))
     return np.mean(found, axis=0)
 
 
+def worth(gain):
+    """Return a world in which the tasks move alike, by a gain that depends on the two sections."""
+
+    def world(chance, tasks):
+        odds, rates = (own[:tasks] for own in suite(chance))
+        return {both: shifted(odds, rates.mean() + gain(*both)) for both in product((False, True), repeat=2)}
+
+    return world
+
+
+def decided(count):
+    """Return a world in which so many tasks pass just when one of the two sections is there, and not both."""
+
+    def world(chance, tasks):
+        rates = suite(chance)[1][:tasks]
+        pairs = product((False, True), repeat=2)
+        return {(a, b): np.where(np.arange(tasks) < count, a != b, rates) for a, b in pairs}
+
+    return world
+
+
 def ablations(seed):
-    cases = {
-        "worth 10 points": lambda a, b: 0.1 * (a + b - 1),
-        "only together": lambda a, b: 0.2 * (a and b) - 0.1,
+    gains = {
+        "worth 10 points": worth(lambda a, b: 0.1 * (a + b - 1)),
+        "only together": worth(lambda a, b: 0.2 * (a and b) - 0.1),
     }
-    for name, worth in cases.items():
-        for tasks in (20, 30):
-            each, both, idle, runs = ablation(seed, TRIALS // 4, worth, tasks)
-            figure = f"each {each:.1%}, both {both:.1%}, an idle one {idle:.1%}, {runs:.0f} runs"
-            yield f"two sections of 12, {name}, {tasks} tasks", figure, each >= 0.8 and idle <= 0.05
+    for (name, world), tasks in product(gains.items(), (20, 30)):
+        each, both, idle, runs = ablation(seed, TRIALS, world, tasks)
+        figure = f"each {each:.1%}, both {both:.1%}, an idle one {idle:.1%}, {runs:.0f} runs"
+        yield (
+            f"two sections of 12, {name}, {tasks} tasks",
+            figure,
+            each >= 0.8 and idle <= 0.05 and runs <= 480,
+        )
+    nulls = {
+        "nothing": worth(lambda *_: 0),
+        "either, not both, on 4 tasks": decided(4),
+        "on all": decided(30),
+    }
+    for name, world in nulls.items():
+        idle = ablation(seed, TRIALS, world)[2]
+        yield f"two sections of 12, {name}", f"an idle one {idle:.1%}", idle <= 0.05
 
 
 def other_nulls(seed):

@@ -3,7 +3,9 @@
 import math
 from typing import Any
 
-from trysquare.ablation.design import RUNS
+from msgspec.structs import asdict
+
+from trysquare.ablation.design import RUNS, WHOLE, Layout
 from trysquare.ablation.parts import Part
 from trysquare.errors import Refusal
 from trysquare.report.planning import is_a_rate
@@ -12,11 +14,11 @@ from trysquare.spec.strict import read_toml
 
 Table = dict[str, Any]
 
-WHOLE, TRIMMED = "whole", "trimmed"
+TRIMMED = "trimmed"
 _PAIRS = 180
 """At most this many runs a side show that an equal cell is within 10 points, by benchmarks/verdicts.py."""
 _MARGIN = 0.1
-_OWN_KEYS = ("context", "context_append", "description", "control")
+_OWN_KEYS = ("context", "context_by_task", "context_append", "description", "control")
 
 
 class Scenarios:
@@ -37,33 +39,28 @@ class Scenarios:
             raise Refusal(f"{verdict.criterion} is a rate. Give the margin as a fraction: 0.1 for 10 points.")
 
     def of_mixes(
-        self, name: str, file: str, cells: dict[str, tuple[str | None, list[Part]]], repetitions: int | None
+        self, name: str, file: str, parts: list[Part], layout: Layout, rules: Table, repetitions: int | None
     ) -> Table:
-        """Return the ablation. Each cell comes with the path of its rules, if it has any, and their parts."""
-        source, parts = self._source, cells[WHOLE][1]
-        enough = math.ceil(RUNS / len(cells) / len(source.tasks))
-        table = self._derived(
-            name, f"Which parts of {file} earn their tokens?", {c: path for c, (path, _) in cells.items()}
-        )
+        """Return the ablation. `rules` has the keys that give each cell its mixes."""
+        source, enough = self._source, math.ceil(RUNS / len(layout.cells) / len(self._source.tasks))
+        table = self._derived(name, f"Which parts of {file} earn their tokens?", rules)
         table["protocol"]["repetitions"] = repetitions or min(source.repetitions, enough)
-        for cell, (_, kept) in cells.items():
-            left_out = "; ".join(part.title for part in parts if part not in kept)
+        for cell, by_task in layout.cells.items():
+            if layout.dealt:  # Two cells may be dealt the same mix on a task, which is no mistake.
+                table["variants"][cell] |= {"description": "Another mix on each task", "control": True}
+                continue
+            mix = next(iter(by_task.values()))
+            left_out = "; ".join(part.title for part, has in zip(parts, mix, strict=True) if not has)
             table["variants"][cell]["description"] = f"Without: {left_out}" if left_out else "The whole file"
         table["verdict"]["sections"] = [
-            {
-                "title": p.title,
-                "tokens": p.tokens,
-                "cells": [c for c, (_, kept) in cells.items() if p in kept],
-            }
-            for p in parts
+            asdict(layout.section(number, part.title, part.tokens)) for number, part in enumerate(parts)
         ]
         return table
 
     def of_trimmed(self, name: str, file: str, whole: str, trimmed: str, is_rate: bool) -> Table:
         """Return the test of the trimmed file. A number's margin has no default, so it may lack one."""
-        table = self._derived(
-            name, f"Is the trimmed {file} no worse than the whole?", {WHOLE: whole, TRIMMED: trimmed}
-        )
+        rules = {WHOLE: {"context": {"file": whole}}, TRIMMED: {"context": {"file": trimmed}}}
+        table = self._derived(name, f"Is the trimmed {file} no worse than the whole?", rules)
         most = max(2, math.ceil(_PAIRS / len(self._source.tasks)))
         table["protocol"]["repetitions"] = most
         if margin := self.margin or (is_rate and _MARGIN):
@@ -72,7 +69,8 @@ class Scenarios:
             table["protocol"]["looks"] = sorted({math.ceil(most * sixths / 6) for sixths in range(2, 7)})
         return table
 
-    def _derived(self, name: str, title: str, rules: dict[str, str | None]) -> Table:
+    def _derived(self, name: str, title: str, rules: Table) -> Table:
+        """Return a scenario with these cells, of which the first is the reference."""
         given, own = self._table, self._reference()
         table = {key: value for key, value in given.items() if key not in ("axes", "values")}
         head = {"name": name, "title": title} | _without(
@@ -81,7 +79,7 @@ class Scenarios:
         if "presets" in table:
             table["presets"] = {key: _without(keys, *_OWN_KEYS) for key, keys in given["presets"].items()}
         question = {
-            "reference": WHOLE,
+            "reference": next(iter(rules)),
             "better": self._source.verdict.better or "higher",
             "claim": "these_tasks",
         }
@@ -90,9 +88,7 @@ class Scenarios:
             | _without(table, "scenario")
             | {
                 "protocol": _without(given["protocol"], "looks"),
-                "variants": {
-                    cell: own | {"context": {"file": path} if path else False} for cell, path in rules.items()
-                },
+                "variants": {cell: own | keys for cell, keys in rules.items()},
                 "verdict": _without(given["verdict"], "margin") | question,
             }
         )

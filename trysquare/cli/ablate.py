@@ -36,7 +36,9 @@ from trysquare.wording import counted, shown
 )
 @click.option("--yes", is_flag=True, help="Pay for the plan without being asked.")
 @click.option("--dry-run", is_flag=True, help="Write the scenario and show the plan, but launch nothing.")
-@click.option("--repetitions", type=click.IntRange(min=1), help="Of each mix on each task.")
+@click.option(
+    "--repetitions", type=click.IntRange(min=1), help="Run every mix on every task, this many times."
+)
 @click.option(
     "--margin",
     type=click.FloatRange(0, min_open=True),
@@ -78,16 +80,17 @@ def command(
     experiment, archive = open_matrix(ablation.scenario, out, config)
     paths = [word for flag, path in (("-o", out), ("--config", config)) if path for word in (flag, str(path))]
     wanted = LaunchOptions(command=shlex.join(["trysquare", "run", shown(ablation.scenario), *paths]))
-    if dry_run or not yes:
-        with open_launch(experiment, archive, wanted) as launch:
-            if dry_run or launch.plan.pending or launch.plan.judgements:
-                announce(launch, None if experiment.machine.cluster else launch.executor)
-                if dry_run:
-                    say("Dry run: nothing was launched.")
-                    return
-                _ask(len(launch.plan.pending))
     with open_launch(experiment, archive, wanted) as launch:
-        code = execute(launch, "matrix")
+        if dry_run:
+            announce(launch, None if experiment.machine.cluster else launch.executor)
+            say("Dry run: nothing was launched.")
+            return
+        if archive.exists:  # The plan that is agreed to must be the one that is carried out.
+            launch.lock()
+        announce(launch, launch.executor)
+        if not yes and (launch.plan.pending or launch.plan.judgements):
+            _ask(len(launch.plan.pending))
+        code = execute(launch, "matrix", announced=True)
     if code:
         sys.exit(code)
     say("\n".join(["", *_trim(ablation, experiment, archive, paths)]))

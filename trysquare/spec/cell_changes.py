@@ -11,7 +11,8 @@ from trysquare.errors import suggestion
 from trysquare.spec.model import Brick
 from trysquare.spec.network import load_network
 from trysquare.spec.reader import Reader
-from trysquare.spec.schema import AgentFilesTable, Delta
+from trysquare.spec.rule_imports import Rules
+from trysquare.spec.schema import AgentFilesTable, Delta, Text
 
 Changes = dict[str, Any]
 """Changes are held by key with their files read, so two ways of writing the same thing are equal."""
@@ -72,13 +73,15 @@ class Deltas:
     def _own(self, delta: Delta, where: str) -> Changes:
         reader = self._reader
         own = {key: value for key, value in msgspec.structs.asdict(delta).items() if value not in (None, ())}
-        if delta.context is True:
-            raise reader.refuse(
-                f"{where} context", "cannot be true. Give text or a file, or false for no rules."
-            )
         for key in (*_TEXTS, *RULES_KEYS):
-            if own.get(key, False) is not False:
-                own[key] = (reader.text if key in _TEXTS else reader.rules)(own[key], f"{where} {key}")
+            if key in own:
+                own[key] = (reader.text if key in _TEXTS else self._rules)(own[key], f"{where} {key}")
+        if (by_task := own.pop("context_by_task", None)) is not None:
+            if "context" in own:
+                raise reader.refuse(where, "has both `context` and `context_by_task`. Keep one.")
+            own["context"] = {
+                task: self._rules(value, f"{where} context_by_task.{task}") for task, value in by_task.items()
+            }
         if delta.agent_files:
             own["agent_files"] = self._source(delta.agent_files, f"{where} agent_files")
         for key, read in (("command", reader.agent_program), ("setup", reader.program)):
@@ -96,6 +99,11 @@ class Deltas:
         if "{prompt}" not in own.get("prompt_template", "{prompt}"):
             raise reader.refuse(f"{where} prompt_template", "leaves the task out. Put {prompt} in it.")
         return {key: value for key, value in own.items() if key not in ("use", "name")}
+
+    def _rules(self, value: Text | bool, key: str) -> Rules | bool:
+        if value is True:
+            raise self._reader.refuse(key, "cannot be true. Give text or a file, or false for no rules.")
+        return value if value is False else self._reader.rules(value, key)
 
     def _source(self, table: AgentFilesTable | bool, key: str) -> FilesSource:
         refuse = self._reader.refuse

@@ -73,6 +73,8 @@ class Cells:
         changes, agent = draft.changes, self._file.agent
         same_program = changes.get("cli", self._agent["cli"]) == self._agent["cli"]
         keys = self._agent | (self._program if same_program else {}) | defaults.base | changes
+        if isinstance(by_task := keys.get("context"), dict):
+            keys["context"] = self._of_task(by_task, draft.name, defaults.task.id)
         written, whole = (self._rules(keys, form) for form in ("written", "with_imports"))
         setups = [
             *dict.fromkeys(filter(None, (defaults.base.get("setup"), changes.get("setup")))),
@@ -102,6 +104,17 @@ class Cells:
             bricks=tuple(brick for name, brick in self._bricks.items() if name in keys.get("harness", ())),
             **{key: keys[key] for key in _AS_GIVEN if key in keys},
         )
+
+    def _of_task(self, by_task: Changes, cell: str, task: str) -> object:
+        if not task:
+            raise self._reader.refuse(
+                f"the cell {cell!r}", "has `context_by_task`, which is for a suite. Use `context`."
+            )
+        if task not in by_task:
+            raise self._reader.refuse(
+                f"the cell {cell!r}", f"has no rules for {task!r} in `context_by_task`. Name every task."
+            )
+        return by_task[task]
 
     def _rules(self, keys: Changes, form: str) -> dict[str, Digest | None]:
         """Return both keys of rules, in one of the two forms that `Rules` holds."""

@@ -1,7 +1,8 @@
 """Checks the `[verdict]` table against the metrics that the validators declare."""
 
 from collections.abc import Collection
-from itertools import combinations
+from itertools import combinations, product
+from typing import NamedTuple
 
 from trysquare.errors import suggestion
 from trysquare.spec.config import DefaultsTable
@@ -10,12 +11,22 @@ from trysquare.spec.reader import Reader
 from trysquare.spec.schema import VerdictTable
 
 _MEASURES = ("in", "out", "turns", "duration", "cost")
+_SECTIONS, _AGAIN = (
+    "[verdict] sections",
+    "Undo the edit, or have `trysquare ablate` write the scenario again.",
+)
+
+
+class Matrix(NamedTuple):
+    cells: Collection[str]
+    tasks: Collection[str]
+    repetitions: int
 
 
 def load_verdict(
     table: VerdictTable,
     reference: str,
-    cells: Collection[str],
+    matrix: Matrix,
     validators: tuple[Validator, ...],
     defaults: DefaultsTable,
     reader: Reader,
@@ -40,26 +51,52 @@ def load_verdict(
     draws = table.draws or defaults.draws
     seed = defaults.seed if table.seed is None else table.seed
     also = tuple(metric for metric in dict.fromkeys(table.also) if metric != table.criterion)
-    question = (table.better, also, table.margin, table.claim, _sections(table, cells, reader))
+    question = (table.better, also, table.margin, table.claim, _sections(table, matrix, reader))
     return Verdict(table.criterion, reference, table.validity, draws, seed, *question)
 
 
-def _sections(table: VerdictTable, cells: Collection[str], reader: Reader) -> tuple[Section, ...]:
+def _sections(table: VerdictTable, matrix: Matrix, reader: Reader) -> tuple[Section, ...]:
     """Return the sections. In a design that is not balanced, one would be credited with another's effect."""
-    key, again = "[verdict] sections", "Undo the edit, or have `trysquare ablate` write the scenario again."
-    if table.sections and not table.better:
-        raise reader.refuse(key, 'must know which way is better. Add better = "higher" or "lower".')
-    for section in table.sections:
-        if unknown := [cell for cell in section.cells if cell not in cells]:
-            raise reader.refuse(key, f"names no cell: {unknown[0]!r}. {suggestion(unknown[0], cells)}")
-        if 2 * len(set(section.cells)) != len(cells):
-            raise reader.refuse(key, f"must put {section.title!r} in half of the cells. {again}")
-    for one, other in combinations(table.sections, 2):
-        if 4 * len({*one.cells} & {*other.cells}) != len(cells):
+    sections = tuple(Section(section.title, section.tokens, section.cells) for section in table.sections)
+    if sections and not table.better:
+        raise reader.refuse(_SECTIONS, 'must know which way is better. Add better = "higher" or "lower".')
+    for section, task in product(sections, matrix.tasks):
+        having = section.cells_on(task)
+        if unknown := [cell for cell in having if cell not in matrix.cells]:
+            hint = suggestion(unknown[0], matrix.cells)
+            raise reader.refuse(_SECTIONS, f"names no cell: {unknown[0]!r}. {hint}")
+        if 2 * len(set(having)) != len(matrix.cells):
+            where = f" on the task {task!r}" * isinstance(section.cells, dict)
             raise reader.refuse(
-                key, f"must put {one.title!r} and {other.title!r} together in a quarter of the cells. {again}"
+                _SECTIONS, f"must put {section.title!r} in half of the cells{where}. {_AGAIN}"
             )
-    mixes = {tuple(cell in section.cells for section in table.sections) for cell in cells}
+    if any(isinstance(section.cells, dict) for section in sections):
+        _check_dealt(sections, matrix, reader)
+    else:
+        _check_mirrored(sections, matrix.cells, reader)
+    return sections
+
+
+def _check_dealt(sections: tuple[Section, ...], matrix: Matrix, reader: Reader) -> None:
+    if matrix.repetitions > 1:
+        raise reader.refuse(
+            _SECTIONS,
+            "gives each run a mix of its own, so it takes 1 repetition: repeating a mix would make the luck "
+            "of the draw look like an effect. For more runs, use `trysquare ablate --repetitions`.",
+        )
+    runs = [{(cell, task) for task in matrix.tasks for cell in one.cells_on(task)} for one in sections]
+    for (one, own), (other, theirs) in combinations(zip(sections, runs, strict=True), 2):
+        if not 0.25 <= len(own & theirs) / len(own) <= 0.75:  # Chance gives about a half.
+            raise reader.refuse(
+                _SECTIONS, f"must deal {one.title!r} and {other.title!r} to the runs apart. {_AGAIN}"
+            )
+
+
+def _check_mirrored(sections: tuple[Section, ...], cells: Collection[str], reader: Reader) -> None:
+    for one, other in combinations(sections, 2):
+        if 4 * len({*one.cells} & {*other.cells}) != len(cells):
+            pair = f"{one.title!r} and {other.title!r}"
+            raise reader.refuse(_SECTIONS, f"must put {pair} together in a quarter of the cells. {_AGAIN}")
+    mixes = {tuple(cell in section.cells for section in sections) for cell in cells}
     if any(tuple(not has for has in mix) not in mixes for mix in mixes):
-        raise reader.refuse(key, f"must hold the opposite of each mix too. {again}")
-    return tuple(Section(section.title, section.tokens, section.cells) for section in table.sections)
+        raise reader.refuse(_SECTIONS, f"must hold the opposite of each mix too. {_AGAIN}")

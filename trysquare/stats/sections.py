@@ -1,5 +1,6 @@
 """Weighs each section of a rules file: the runs that had it against those that did not."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from msgspec import Struct
@@ -31,13 +32,20 @@ class SectionEffect(Struct, frozen=True):
         return self.verdict == "helps" or (self.verdict == "unclear" and self.saves)
 
 
-def effects(sample: Sample, cells: list[str]) -> list[SectionEffect]:
+def effects(sample: Sample, cells: Collection[str]) -> list[SectionEffect]:
     """Return the sections in the file's order. Each is held to the rule of a cell, as one of so many."""
     verdict, found = sample.verdict, []
     standard = Standard(len(verdict.sections) + 1)
+    # A cell's mix may depend on the task, so each pair of the two gets a name of its own.
+    rows = [row for row in sample.rows if row.cell in cells]
+    names = {(row.cell, row.task or ""): repr((row.cell, row.task)) for row in rows}
+    mixes = sample.only([replace(row, cell=names[row.cell, row.task or ""]) for row in rows])
     for section in verdict.sections:
-        sides = {cell: "with" if cell in section.cells else "without" for cell in cells}
-        gaps = mean_gaps(sample.pooled(sides, "without"), "with", standard)
+        sides = {
+            name: "with" if cell in section.cells_on(task) else "without"
+            for (cell, task), name in names.items()
+        }
+        gaps = mean_gaps(mixes.pooled(sides, "without"), "with", standard)
         by_measure = {gap.measure: replace(gap, cell=section.title) for gap in gaps}
         gap = by_measure.get(sample.criterion.name) if sample.criterion else None
         word: Literal["helps", "hurts", "unclear"] = "unclear"
