@@ -1,12 +1,12 @@
 """How often the finding is wrong: `uv run python benchmarks/claims.py [TRIALS_CSV]`.
 
 Seeded, simulated runs go through the code that makes the report's claims. With the path of a table of real
-trials (columns task, system, passed, tokens_in), it measures instead how often a suite's interval covers.
-It exits 1 when a target is missed.
+trials (columns task, system, passed, tokens_in, tokens_out, seconds), it measures instead how often a suite's
+intervals hold what the report says that they are about. It exits 1 when a target is missed.
 """
 
 import sys
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,20 @@ from trysquare.archive.records import Row, Usage
 from trysquare.spec.model import Verdict
 from trysquare.stats.boundaries import Standard
 from trysquare.stats.claims import mean_gaps
+from trysquare.stats.levels import costs
 from trysquare.stats.sample import Sample
 
 VERDICT = Verdict("tests", "0", better="higher")
 DESIGNS = ((0, 10), (0, 40), (12, 3), (30, 1))  # Tasks, or 0 for a single task, and repetitions.
-CASES = [(d, claim) for d in DESIGNS for claim in ("similar_tasks", "these_tasks")[: 1 + bool(d[0])]]
+CLAIMS = ("similar_tasks", "these_tasks")
+CASES = [(d, claim) for d in DESIGNS for claim in CLAIMS[: 1 + bool(d[0])]]
+FIELDS = {  # What each column of the real trials is in a row.
+    "passed": lambda value: {"metrics": {"tests": bool(value)}},
+    "tokens_in": lambda value: {"usage": Usage(int(value))},
+    "tokens_out": lambda value: {"usage": Usage(0, 0, 0, int(value))},
+    "seconds": lambda value: {"duration": value},
+}
+MEASURES = dict(zip(FIELDS, ("tests", "in", "out", "duration"), strict=True))
 SPREAD = 0.54  # Of the logarithm of a run's tokens within one task, as in the real trials.
 
 
@@ -73,33 +82,59 @@ def savings_claimed(trials, claim="similar_tasks", **world):
     return np.mean([any(g.established and g.measure == "cost" and g.gap < 1 for g in own) for own in found])
 
 
-def coverage(table, trials, tasks, repetitions):
-    """Return how often the intervals on passes and on tokens hold two agents' gap over all their tasks."""
+def suites(table, column, trials, tasks, repetitions):
+    """Yield suites drawn from two agents' trials: the rows, the tasks, and each side's trials by task.
+
+    A cost is compared where it was reported, as in a report. The pairs of agents take turns.
+    """
+    known = table if column == "passed" else table[table[column] > 0]
     runs = {
-        key: own[["passed", "tokens_in"]].to_numpy(float) for key, own in table.groupby(["system", "task"])
+        system: {task: one.to_numpy(float) for task, one in own.groupby("task")[column]}
+        for system, own in known.groupby("system")
     }
-    means = table.groupby(["system", "task"])[["passed", "tokens_in"]].mean().groupby("system").mean()
-    names, pairs = table["task"].unique(), list(combinations(means.index, 2))
-    chance, covered = np.random.default_rng([tasks, repetitions]), {"tests": [], "in": []}
+    chance, pairs = np.random.default_rng([tasks, repetitions]), list(combinations(runs.values(), 2))
     for trial in range(trials):
         pair = pairs[trial % len(pairs)]
+        shared = sorted(pair[0].keys() & pair[1].keys())
+        sides, drawn = [[side[task] for task in shared] for side in pair], chance.choice(len(shared), tasks)
         rows = [
-            Row(
-                cell=str(cell),
-                task=str(n),
-                usage=Usage(int(tokens)) if tokens > 0 else None,
-                metrics={"tests": bool(passed)},
-            )
-            for n, task in enumerate(chance.choice(names, tasks))
-            for cell, system in enumerate(pair)
-            for passed, tokens in chance.choice(runs[system, task], repetitions)
+            Row(cell=str(cell), task=str(n), **FIELDS[column](value))
+            for n, task in enumerate(drawn)
+            for cell, side in enumerate(sides)
+            for value in chance.choice(side[task], repetitions).tolist()
         ]
-        reference, cell = (means.loc[system] for system in pair)
-        truth = {"tests": cell.passed - reference.passed, "in": cell.tokens_in / reference.tokens_in}
-        for gap in gaps(rows):
-            if gap.measure in truth:
-                covered[gap.measure].append(gap.low <= truth[gap.measure] <= gap.high)
-    return covered
+        yield rows, drawn, sides
+
+
+def coverage(table, column, trials, tasks, repetitions):
+    """Return, for each claim, how often the gap's interval holds the truth that it is about.
+
+    For a cost, two truths follow that it is not about: with unseen costlier runs, and over all the tasks too.
+    """
+    found = []
+    for rows, drawn, sides in suites(table, column, trials, tasks, repetitions):
+        over = {"these_tasks": drawn, "similar_tasks": range(len(sides[0]))}
+        for claim in CLAIMS:
+            sample = Sample(rows, replace(VERDICT, claim=claim))
+            [gap] = [gap for gap in mean_gaps(sample, "1", Standard()) if gap.measure == MEASURES[column]]
+            costliest = sample.valid.runs[gap.measure].max() if gap.kind == "ratio" else np.inf
+            for reach, most in ((gap.over, costliest), (gap.over, np.inf), ("similar_tasks", np.inf)):
+                means = [np.mean([side[task].clip(0, most).mean() for task in over[reach]]) for side in sides]
+                truth = means[1] / means[0] if gap.kind == "ratio" else means[1] - means[0]
+                found.append(gap.low <= truth <= gap.high)
+    return np.reshape(found, (trials, len(CLAIMS), -1)).mean(axis=0)
+
+
+def typical_coverage(table, column, trials, tasks, repetitions):
+    """Return how often the interval of a cell's typical run holds the median of all the tasks' medians."""
+    return np.mean(
+        [
+            cost.low <= np.median([np.median(own) for own in sides[int(cost.cell)]]) <= cost.high
+            for rows, _, sides in suites(table, column, trials, tasks, repetitions)
+            for cost in costs(Sample(rows, VERDICT))
+            if cost.measure == MEASURES[column]
+        ]
+    )
 
 
 def simulated():
@@ -111,37 +146,28 @@ def simulated():
             name += ", these tasks" * (claim == "these_tasks")
             yield name, f"criterion {criterion:.1%}, spend {spend:.1%}", max(criterion, spend) <= 0.05
     for spread, sizes in ((0.3, 1.0), (SPREAD, 0.5), (SPREAD, 1.0)):
-        shares = [
-            savings_claimed(500, c, spread=spread, sizes=sizes) for c in ("similar_tasks", "these_tasks")
-        ]
+        shares = [savings_claimed(500, claim, spread=spread, sizes=sizes) for claim in CLAIMS]
         figure = "claimed {:.0%}; these tasks {:.0%}".format(*shares)
         yield f"a 40% saving, runs vary by {spread}, tasks by {sizes}", figure, shares[0] >= 0.75
 
 
-def real(path):
+def real(path, trials=780):
     table = pd.read_csv(path)
-    # Tokens are compared between the agents that reported any, on the tasks where they all did.
-    counted = table[table["tokens_in"] > 0]
-    counted = counted[counted.groupby("task")["system"].transform("nunique") == counted["system"].nunique()]
-    # One task is most of an agent's whole total, which no suite that lacks it can tell.
-    tame = counted[counted["task"] != counted.groupby("task")["tokens_in"].sum().idxmax()]
-    for tasks in (10, 20, 30):
-        for repetitions in (1, 5):
-            share = np.mean(coverage(table, 780, tasks, repetitions)["tests"])
-            yield f"passes, {tasks} tasks x {repetitions}", f"covered {share:.1%}", share >= 0.93
-        shares = [np.mean(coverage(own, 480, tasks, 3)["in"]) for own in (counted, tame)]
-        yield (
-            f"tokens, {tasks} tasks x 3; less the costliest task",
-            "covered {:.1%}; {:.1%}".format(*shares),
-            None,
-        )
+    for column, tasks, repetitions in product(FIELDS, (10, 20, 30), (1, 3, 5)):
+        name = f"{column}, {tasks} tasks x {repetitions}"
+        for claim, shares in zip(CLAIMS, coverage(table, column, trials, tasks, repetitions), strict=True):
+            beyond = " (costlier runs {:.1%}, all tasks {:.1%})".format(*shares[1:]) * (column != "passed")
+            yield f"{name}, {claim}", f"covered {shares[0]:.1%}{beyond}", shares[0] >= 0.93
+        if column != "passed":
+            share = typical_coverage(table, column, trials, tasks, repetitions)
+            yield f"{name}, the typical run", f"covered {share:.1%}", share >= 0.93
 
 
 def main(paths):
     missed = False
     for name, figure, holds in real(*paths) if paths else simulated():
-        missed |= holds is not None and not holds
-        print(f"{name:<50}{figure:<32}{'' if holds is None else 'ok' if holds else 'MISSED'}", flush=True)
+        missed |= not holds
+        print(f"{name:<50}{figure:<56}{'ok' if holds else 'MISSED'}", flush=True)
     return missed
 
 

@@ -9,6 +9,7 @@ from trysquare.errors import Refusal
 from trysquare.report import numbers
 from trysquare.report.analysis import Analysis, require_runs
 from trysquare.report.finding import drift_sentence, evidence, lacking
+from trysquare.report.spend_reach import spend_reach
 from trysquare.report.text import quoted
 from trysquare.spec.model import Experiment
 from trysquare.stats.boundaries import MAIN_SHARE
@@ -89,7 +90,7 @@ def _is_cheaper(analysis: Analysis, cell: str, most: float) -> Decision:
     limit = numbers.difference(most, "ratio")
     seen = f"It costs {numbers.gap_text(gap)} of the reference (95% interval: {numbers.interval_text(gap)})"
     if worst < most:
-        return Decision(True, f"{seen}, which is shown to be below {limit}.")
+        return Decision(True, f"{seen}, which is shown to be below {limit}. {spend_reach(analysis)}")
     if gap.low > most:
         return Decision(False, f"{seen}, which is above {limit}.")
     return Decision(

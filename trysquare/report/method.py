@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from trysquare.report import numbers, sections, stops
 from trysquare.report.analysis import Analysis
+from trysquare.report.spend_reach import spend_reach
 from trysquare.report.text import listed, quoted
 from trysquare.wording import counted
 
@@ -68,10 +69,10 @@ def legends(analysis: Analysis) -> dict[str, str]:
         "include cached ones; duration is in seconds.",
         "means": "Each gap in the mean has a 95% interval, and is claimed only if the whole interval is on "
         f"one side of no change.{f' The intervals allow for {listed(allowed)}.' * bool(allowed)} "
-        "A lead stands out when taken alone, but not enough to be claimed.",
+        f"A lead stands out when taken alone, but not enough to be claimed. {spend_reach(analysis)}",
         "spend": "What was paid, with failed attempts and the runs that were left out. A task is solved "
         f"when a run that is kept has {verdict.criterion} {good}."
-        + " The last column compares the means, with the 95% interval."
+        + f" The last column compares the means, with the 95% interval. {spend_reach(analysis)}"
         * (not verdict.sections),
         "gaps": paired if suite else typical,
         "p": "p allows for the cells and the measures that the finding looks at."
@@ -81,7 +82,7 @@ def legends(analysis: Analysis) -> dict[str, str]:
         "sections": sections.legend(analysis),
         "looks": stops.legend(analysis),
         "factors": f"Each value against its axis's first ({baselines}), averaged over the other axes. "
-        "Each is taken alone, so a star is a lead.",
+        "Each is taken alone, so a star is a lead." + f" {spend_reach(analysis)}" * suite,
         "task_gaps": "Each task as an experiment of its own: a star here is a lead about that task alone.",
         "tasks": f"The criterion, {verdict.criterion}, on each task, after the validity filter."
         + "".join(f" {sentence}" for sentence in _alike(analysis)),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from trysquare.report import numbers
 from trysquare.report.analysis import COST_NAMES, Analysis
+from trysquare.report.spend_reach import spend_reach
 from trysquare.report.tables import TextTable
 from trysquare.report.text import listed, quoted
 from trysquare.stats.gaps import Gap
@@ -33,6 +34,8 @@ def finding(analysis: Analysis) -> Iterator[str]:
         own = [gap for gap in spend if (gap.measure, gap.direction) == (measure, way)]
         names = listed((f"{quoted(gap.cell)} ({numbers.gap_text(gap)})" for gap in own), len(own))
         yield f"Spend, as {COST_NAMES[measure]}, is {way} with {names}."
+    if spend:
+        yield spend_reach(analysis)
     if unclear:
         tokens = numbers.number(sum(one.tokens for one in by_word["unclear"]))
         yield (
@@ -66,7 +69,7 @@ def legend(analysis: Analysis) -> str:
     return (
         "The runs that had each section against those that did not, with about half of the others present. "
         f"The 95% intervals allow for the {len(analysis.verdict.sections)} sections, and * marks a claim. "
-        "Tokens are the section's own, at four bytes each."
+        f"Tokens are the section's own, at four bytes each. {spend_reach(analysis)}"
     )
 
 

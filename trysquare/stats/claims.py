@@ -2,6 +2,9 @@
 
 A claim is about a mean. It is made when the gap's interval, at the level of its `Standard`, excludes
 zero on the runs that are kept and with the others counted against their cell, and the sides are comparable.
+
+Spend is only ever about the tasks that were run, with no run costlier than the costliest seen. A cost has no
+upper limit, and in real trials one run can outweigh all the others, so no interval could promise more.
 """
 
 import math
@@ -29,12 +32,15 @@ def mean_gaps(sample: Sample, cell: str, standard: Standard) -> list[Gap]:
         level, sides = standard.boundary(share).level, counted[measure]
         found = _weigh(sides, level, withheld)
         alone = found.p if len(sides) == 1 else min(map(means.p_value, sides))
+        may_reach = bool(sample.tasks) and measure.name not in COSTS
+        may_be_wider = may_reach and found.established and bool(sides[0].within)
         return replace(
             as_gap(cell, measure, sides[0], found, withheld),
             p=1.0 if withheld else min(1.0, found.p * LEVEL / level),
             lead=alone < LEVEL and not (found.established or withheld),
             repetitions=standard.look or None,
-            wider=bool(found.established and sides[0].within) and _holds_on_similar_tasks(sides, level),
+            wider=may_be_wider and _holds_on_similar_tasks(sides, level),
+            over=sample.verdict.claim if may_reach else "these_tasks",
         )
 
     found = {measure: gap(measure, 1) for measure in counted if measure == sample.criterion}

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from trysquare.spec.model import Claim
 from trysquare.stats.boundaries import CEILING, LEVEL
 from trysquare.stats.means import Sides, weigh
 from trysquare.stats.rule import Evidence, compare_pairs, holm
@@ -39,6 +40,8 @@ class Gap(Struct, frozen=True, omit_defaults=True):
     """With planned looks, the two sides are compared at this one."""
     wider: bool = False
     """The gap is claimed on these tasks, and would be for similar tasks too."""
+    over: Claim | None = None
+    """A gap in the mean, and its interval, are about these."""
 
     @property
     def null(self) -> float:
