@@ -90,7 +90,7 @@ def render(
         "finding": found,
         "caveats": weaknesses,
         "claims": [
-            {"cell": g.cell, "measure": g.measure, "direction": g.direction, "over": analysis.over}
+            {"cell": g.cell, "measure": g.measure, "direction": g.direction, "over": g.over}
             for g in analysis.claims
         ],
         **({"sections": analysis.sections} if analysis.verdict.sections else {}),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from trysquare.report.analysis import COST_NAMES, Analysis
+from trysquare.report.spend_reach import spend_reach
 from trysquare.report.text import listed, quoted
 from trysquare.stats.claims import counts, main_tasks
 from trysquare.stats.gaps import Gap
@@ -14,14 +15,17 @@ from trysquare.wording import counted
 def reach(analysis: Analysis) -> Iterator[str]:
     if not (analysis.sample.tasks and analysis.means):
         return
-    if not analysis.on_these_tasks:
+    outcomes = [gap for gap in analysis.claims if gap.measure not in COST_NAMES]
+    if analysis.on_these_tasks:
+        tasks = counted(len(analysis.sample.tasks), "task")
+        yield f"This finding is about these {tasks}, and not about others."
+        for wider, words in ((True, "Also shown"), (False, "Not shown")):
+            if names := [_name(gap) for gap in outcomes if gap.wider == wider]:
+                yield f"{words} for similar tasks: {listed(names, 8)}."
+    else:
         yield "This finding is about similar tasks, of which the suite is taken to be a sample."
-        return
-    yield f"This finding is about these {counted(len(analysis.sample.tasks), 'task')}, and not about others."
-    claims = sorted(analysis.claims, key=lambda gap: gap.measure in COST_NAMES)
-    for wider, words in ((True, "Also shown"), (False, "Not shown")):
-        if names := [_name(gap) for gap in claims if gap.wider == wider]:
-            yield f"{words} for similar tasks: {listed(names, 8)}."
+    if outcomes != analysis.claims:
+        yield spend_reach(analysis)
 
 
 def few_tasks_behind(analysis: Analysis) -> Iterator[str]:
