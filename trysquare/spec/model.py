@@ -222,6 +222,7 @@ class Verdict(Struct, frozen=True):
     claim: Claim = "similar_tasks"
     sections: tuple[Section, ...] = ()
     """With any, the report compares the runs with and without each section, and no cell."""
+    max_cost_ratio: float | None = None
 
 
 class Limits(Struct, frozen=True):

@@ -130,6 +130,7 @@ class VerdictTable(Table, frozen=True):
     better: Literal["higher", "lower"] | None = None
     also: tuple[str, ...] = ()
     margin: Annotated[float, Meta(gt=0, le=1e15)] | None = None
+    max_cost_ratio: Annotated[float, Meta(gt=0, le=1e15)] | None = None
     claim: Claim = "similar_tasks"
     sections: tuple[SectionTable, ...] = ()
 
