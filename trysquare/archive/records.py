@@ -245,6 +245,7 @@ class Looks(Record):
     margin: float | None = None
     better: Literal["higher", "lower"] | None = None
     """This is recorded only with a margin."""
+    max_cost_ratio: float | None = None
     quiet: dict[str, dict[int, list[str]]] = {}
     """For each cell and look, the tasks on which its runs and the reference's had all agreed."""
     passed: dict[str, int] = {}

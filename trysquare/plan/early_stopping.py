@@ -11,7 +11,7 @@ from trysquare.errors import Refusal
 from trysquare.plan.resting import rests_in
 from trysquare.spec.model import Experiment, Run
 
-FROZEN = ("criterion", "reference", "validity", "claim", "margin", "better")
+FROZEN = ("criterion", "reference", "validity", "claim", "margin", "max_cost_ratio", "better")
 """The looks are taken on these keys of the verdict."""
 
 
@@ -28,6 +28,7 @@ class EarlyStopping:
             validity=verdict.validity,
             claim=verdict.claim if experiment.is_suite else "similar_tasks",
             margin=verdict.margin,
+            max_cost_ratio=verdict.max_cost_ratio,
             better=verdict.better if verdict.margin else None,
         )
         self._started = any(e.result and e.run.cell not in overwritten for e in archive.runs.values())
