@@ -17,6 +17,8 @@ def difference_lines(differences: CellDifferences) -> Iterator[str]:
 
 def _from_reference(differences: CellDifferences) -> Iterator[str]:
     experiment, cells = differences.experiment, list(differences.from_reference.items())
+    if experiment.verdict.sections:  # An ablation compares no cell with the reference.
+        return
     for cell, kinds in cells[:_MOST_CELLS]:
         # Etalons may have different files, so the difference that most tasks share stands for the rest.
         difference, tasks = max(kinds.items(), key=lambda kind: (any(kind[0]), len(kind[1])))
