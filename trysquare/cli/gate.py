@@ -22,7 +22,8 @@ NOT_PASSED = 3
     "--max-cost-ratio",
     type=click.FloatRange(0, min_open=True),
     metavar="RATIO",
-    help="Also require its price to be shown below this share of the reference's, such as 0.7.",
+    help="Also require its price to be shown below this share of the reference's, such as 0.7.  "
+    "[default: the scenario's max_cost_ratio]",
 )
 @options.repetitions
 @options.config
