@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tomllib
+from itertools import product
 
 import pytest
 
@@ -60,6 +61,14 @@ def test_nothing_is_paid_for_without_a_yes(ruled, answer):
     assert "add --yes" in output
 
 
+@pytest.mark.slow
+def test_the_plan_is_shown_once_before_a_yes(ruled):
+    del ruled.scenario["tasks"][1:]
+    process = ruled.start("ablate", "rules.md", stdin=subprocess.PIPE)
+    output = process.communicate("y\n")[0]
+    assert (process.returncode, ruled.launches, output.count("runs to perform")) == (0, 8, 1)
+
+
 def test_the_mixes_keep_the_references_set_up_but_not_its_rules(ruled):
     del ruled.scenario["variants"]
     ruled.scenario["axes"] = {"size": ["small", "large"], "rule": ["none", "some"]}
@@ -102,9 +111,71 @@ def test_what_cannot_be_ablated_is_refused_and_nothing_is_written_over(ruled, fi
     assert {name: (ruled.folder / name).read_text() for name in files} == files
 
 
-@pytest.mark.parametrize(("tasks", "runs"), [(10, 480), (20, 480), (30, 720)])
-def test_twelve_sections_take_480_runs_or_one_of_each_mix_on_each_task(ruled, tasks, runs):
-    ruled.write({"rules.md": "".join(f"# Part {n}\nRule {n}\n" for n in range(12))})
-    ruled.scenario["tasks"] = [{"id": f"t{n}", "prompt": f"Task {n}"} for n in range(tasks)]
+@pytest.fixture
+def large(ruled):
+    """Twelve sections on thirty tasks, which are too many for the mirrored mixes."""
+    ruled.write({"rules.md": RULES + "".join(f"## Part {n}\nRule {n}.\n" for n in range(9))})
+    ruled.scenario["tasks"] = [{"id": f"t{n}", "prompt": f"Task {n}"} for n in range(30)]
     ruled.scenario["protocol"]["repetitions"] = 6
-    assert f"{runs} runs to perform" in ruled("ablate", "rules.md", "--dry-run")
+    return ruled
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tasks", [10, 20, 30])
+def test_twelve_sections_take_480_runs(large, tasks):
+    del large.scenario["tasks"][tasks:]
+    output = large("ablate", "rules.md", "--dry-run")
+    assert "480 runs to perform" in output
+    assert "EQUAL" not in output
+
+
+@pytest.mark.slow
+def test_each_run_is_given_the_parts_that_it_counts_for(large):
+    large("ablate", "rules.md", "--dry-run")
+    made = load(large.folder / "rules-ablation.toml")
+    for section, task in product(made.verdict.sections, made.tasks):
+        rules = {name: cell.inputs[task].context for name, cell in made.cells.items()}
+        having = [c for c, own in rules.items() if own and f"## {section.title}\n" in made.contents.text(own)]
+        assert (having, len(having)) == (list(section.cells_on(task)), 8)
+    assert len({made.verdict.sections[0].cells_on(task) for task in made.tasks}) > 25
+
+
+@pytest.mark.slow
+def test_dealt_mixes_cannot_be_repeated_or_edited_out_of_balance(large):
+    large("ablate", "rules.md", "--dry-run")
+    assert "takes 1 repetition" in large("run", "rules-ablation.toml", "--repetitions", 2, code=1)
+    large.scenario = table(large)
+    first, second, *_ = large.scenario["verdict"]["sections"]
+    second["cells"] = first["cells"]
+    with pytest.raises(Refusal, match="to the runs apart"):
+        large.load()
+    del first["cells"]["t3"]
+    with pytest.raises(Refusal, match="in half of the cells on the task 't3'"):
+        large.load()
+    large.scenario["tasks"].append({"id": "new", "prompt": "New"})
+    with pytest.raises(Refusal, match="has no rules for 'new'"):
+        large.load()
+    large.scenario["variants"]["mix-01"]["context"] = "Mine"
+    with pytest.raises(Refusal, match="has both `context` and `context_by_task`"):
+        large.load()
+
+
+@pytest.mark.slow
+def test_mirrored_mixes_that_are_paid_for_are_resumed_and_not_dealt_anew(large):
+    large.scenario["protocol"]["repetitions"] = 1
+    assert "720 runs to perform" in large("ablate", "rules.md", "--dry-run", "--repetitions", 1)
+    large("run", "rules-ablation.toml", "--only", "whole", "--only-task", "t0", code=1)
+    assert "719 runs to perform" in large("ablate", "rules.md", "--dry-run")
+
+
+@pytest.mark.slow
+def test_dealt_mixes_find_the_parts_that_matter(large):
+    large("ablate", "rules.md", "--yes")
+    found = {one["title"]: one["verdict"] for one in synthesis(large, "ablation")["sections"]}
+    assert {title: word for title, word in found.items() if word != "unclear"} == {
+        "Work": "helps",
+        "Fear": "hurts",
+    }
+    assert (large.folder / "rules-trimmed.md").read_text() == "# Rules\n\n## Work\n\nEDIT\n\n"
+    assert "runs to perform" in large("run", "rules-trimmed.toml", "--dry-run")
+    assert large.launches == 480

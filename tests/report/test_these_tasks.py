@@ -13,6 +13,7 @@ from trysquare.plan.plan import LaunchOptions, Plan
 from trysquare.report.gate import decide
 from trysquare.report.planning import reach_line
 from trysquare.report.power import Given, lines
+from trysquare.stats.looks import take
 
 THESE = {"claim": "these_tasks", "better": "higher"}
 
@@ -53,6 +54,37 @@ def test_a_gap_on_every_task_holds_for_similar_ones_and_names_none(tmp_path):
     wide = Written(tmp_path, rows)
     assert [claim["over"] for claim in wide.json["claims"]] == ["similar_tasks"]
     assert "about similar tasks" in wide.finding
+
+
+@pytest.mark.parametrize("claim", ["similar_tasks", "these_tasks"])
+def test_spend_is_claimed_for_these_tasks_alone_whatever_the_criterion_reaches(tmp_path, claim):
+    rows = suite([1] * 8, [4] * 8, price=0.4)
+    written = Written(tmp_path, rows, claim=claim)
+    assert {one["measure"]: one["over"] for one in written.json["claims"]} == {
+        "tests": claim,
+        "cost": "these_tasks",
+    }
+    assert "similar tasks: “new” on tests and" not in written.finding
+    for text in (written.finding, gate(tmp_path, rows, 0.7, claim=claim).why):
+        assert "spend is about these 8 tasks alone, and does not allow for a run costlier than any" in text
+
+
+@pytest.mark.parametrize("margin", [0.1, None])
+@pytest.mark.parametrize(
+    ("price", "stops", "passes"), [(0.4, True, True), (0.68, False, False), (1, True, False)]
+)
+def test_a_look_goes_on_while_the_saving_is_open(tmp_path, margin, price, stops, passes):
+    rows, looks = suite([0] * 8, [5] * 8, price=price), (5, 20)
+    assert take(made.experiment(rows, looks=looks, margin=margin, **THESE), rows, "new", 5).why
+    experiment = made.experiment(rows, looks=looks, margin=margin, max_cost_ratio=0.7, **THESE)
+    assert bool(take(experiment, rows, "new", 5).why) is stops
+    assert decide(experiment, made.measures(rows), Archive(tmp_path), "new").passed is passes
+
+
+def test_a_worse_cell_does_not_wait_for_its_saving():
+    rows = suite([5] * 8, [0] * 8, price=0.68)
+    experiment = made.experiment(rows, looks=(5, 20), max_cost_ratio=0.7, **THESE)
+    assert take(experiment, rows, "new", 5).why == "established"
 
 
 def test_leaving_runs_out_cannot_make_a_winner_on_these_tasks(tmp_path):

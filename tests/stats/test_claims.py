@@ -44,9 +44,24 @@ def test_a_suites_interval_covers_when_most_tasks_always_pass_or_always_fail():
     chance = np.random.default_rng(1)
     ease = chance.normal(0, 4, (60, 1, 1)) + chance.normal([[0], [1]], 2, (60, 2, 1))
     passed = chance.logistic(size=(60, 2, 5)) < ease
-    trials = [(task, system, passed[task, system, n], 0) for task, system, n in np.ndindex(passed.shape)]
-    table = pd.DataFrame(trials, columns=["task", "system", "passed", "tokens_in"]).assign(tokens_in=1)
-    assert np.mean(benchmark.coverage(table, 100, 10, 3)["tests"]) >= 0.93
+    assert benchmark.coverage(trials_of(passed, "passed"), "passed", 100, 10, 3)[:, 0].min() >= 0.93
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("tasks", "repetitions"), [(10, 1), (20, 3)])
+def test_an_interval_on_spend_covers_what_it_is_about_when_one_run_outweighs_all_others(tasks, repetitions):
+    chance = np.random.default_rng(1)
+    tokens = chance.lognormal(chance.normal(10, 0.7, (60, 2, 1)), 0.54, (60, 2, 5)).round()
+    tokens[0, 1, 0] *= 1000
+    stated, _, all_tasks = benchmark.coverage(
+        trials_of(tokens, "tokens_in"), "tokens_in", 300, tasks, repetitions
+    ).T
+    assert stated.min() >= 0.93 > all_tasks.max()
+
+
+def trials_of(values, column):
+    trials = [(task, system, values[task, system, n]) for task, system, n in np.ndindex(values.shape)]
+    return pd.DataFrame(trials, columns=["task", "system", column])
 
 
 @pytest.mark.parametrize("cells", [2, 5])

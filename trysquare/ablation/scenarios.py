@@ -89,7 +89,7 @@ class Scenarios:
             | {
                 "protocol": _without(given["protocol"], "looks"),
                 "variants": {cell: own | keys for cell, keys in rules.items()},
-                "verdict": _without(given["verdict"], "margin") | question,
+                "verdict": _without(given["verdict"], "margin", "max_cost_ratio") | question,
             }
         )
 

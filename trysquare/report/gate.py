@@ -13,7 +13,7 @@ from trysquare.report.spend_reach import spend_reach
 from trysquare.report.text import quoted
 from trysquare.spec.model import Experiment
 from trysquare.stats.boundaries import MAIN_SHARE
-from trysquare.stats.claims import counts, worst_ratio
+from trysquare.stats.claims import counts, price_ratio, worst_ratio
 from trysquare.stats.gaps import Gap
 from trysquare.stats.sample import PRICE
 from trysquare.stats.shortfall import MOST_TIMES, times_needed
@@ -27,7 +27,7 @@ class Decision(NamedTuple):
 def decide(
     experiment: Experiment, measures: Measures, archive: Archive, cell: str, max_ratio: float | None = None
 ) -> Decision:
-    """Decide on the criterion, and with `max_ratio` also on the cell's price over the reference's."""
+    """Decide on the criterion, and on the cell's price if `max_ratio` or the scenario limits it."""
     require_runs(measures, archive)
     analysis = Analysis(experiment, measures, archive)
     _require_a_question(analysis, cell)
@@ -45,7 +45,8 @@ def decide(
     parts = [
         _is_better(analysis, gap) if verdict.margin is None else _is_within(analysis, gap, verdict.margin)
     ]
-    parts += [] if max_ratio is None else [_is_cheaper(analysis, cell, max_ratio)]
+    if most := max_ratio or verdict.max_cost_ratio:
+        parts.append(_is_cheaper(analysis, cell, most))
     return Decision(all(part.passed for part in parts), " ".join(part.why for part in parts))
 
 
@@ -81,10 +82,7 @@ def _is_within(analysis: Analysis, gap: Gap, margin: float) -> Decision:
 
 
 def _is_cheaper(analysis: Analysis, cell: str, most: float) -> Decision:
-    gap = next(
-        (g for g in analysis.means if (g.cell, g.measure, g.kind) == (cell, PRICE.name, "ratio")), None
-    )
-    if not gap:
+    if not (gap := price_ratio(analysis.means, cell)):
         return Decision(False, "No saving can be shown, since not every run of the two cells has a price.")
     worst = worst_ratio(analysis.behind(cell), gap, analysis.standard(gap.repetitions))
     limit = numbers.difference(most, "ratio")

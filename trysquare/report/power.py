@@ -43,7 +43,7 @@ def lines(experiment: Experiment, archive: Archive, given: Given) -> list[str]:
     effects = _effects(experiment, baseline, given.effects)
     prices, (spread, spread_source) = _prices(experiment, known), known_cost_spread(experiment, known)
     rows = []
-    for design in _designs(own):
+    for design in [own] if _is_dealt(experiment) else _designs(own):
         found = [power(design, baseline, effect) for effect in effects]
         pointer = "> " if design == own else "  "
         label = f"{pointer}{design.repetitions}{' with looks' if design.looks else ''}"
@@ -149,6 +149,11 @@ def _effects(experiment: Experiment, baseline: Baseline, asked: Sequence[float])
     return sorted([0, *list(possible)[:4]], key=lambda effect: sign * effect)
 
 
+def _is_dealt(experiment: Experiment) -> bool:
+    """Say whether this is an ablation whose runs each have a mix of their own, and cannot be repeated."""
+    return any(isinstance(section.cells, dict) for section in experiment.verdict.sections)
+
+
 def _designs(own: Design) -> list[Design]:
     counts: tuple[int, ...]
     if own.these_tasks or own.sections:
@@ -198,6 +203,10 @@ def _notes(experiment: Experiment, baseline: Baseline, priced: bool) -> list[str
         notes += [f"The chances allow for the {own.sections} sections."]
     elif own.cells > 2:
         notes += [f"The chances allow for the {own.cells - 1} cells that are compared with the reference."]
+    if _is_dealt(experiment):
+        notes += ["`trysquare ablate --repetitions 1 --dry-run` plans a larger ablation."]
+    if experiment.verdict.max_cost_ratio:
+        notes += ["A pass must also show its saving: the chances are at best, and a cell may take more runs."]
     if priced:
         notes += [f"Time and spend: median runs, {experiment.load.concurrency} at once, without judges."]
     else:

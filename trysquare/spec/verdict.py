@@ -48,11 +48,16 @@ def load_verdict(
                 raise reader.refuse(
                     where, f"names {metric!r}, which is a column of every report. Rename the metric."
                 )
+    if table.max_cost_ratio and not table.better:
+        raise reader.refuse(
+            "[verdict] max_cost_ratio",
+            'is for a gate, which must know which way is better. Add better = "higher" or "lower".',
+        )
     draws = table.draws or defaults.draws
     seed = defaults.seed if table.seed is None else table.seed
     also = tuple(metric for metric in dict.fromkeys(table.also) if metric != table.criterion)
     question = (table.better, also, table.margin, table.claim, _sections(table, matrix, reader))
-    return Verdict(table.criterion, reference, table.validity, draws, seed, *question)
+    return Verdict(table.criterion, reference, table.validity, draws, seed, *question, table.max_cost_ratio)
 
 
 def _sections(table: VerdictTable, matrix: Matrix, reader: Reader) -> tuple[Section, ...]:

@@ -8,7 +8,7 @@ upper limit, and in real trials one run can outweigh all the others, so no inter
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -68,10 +68,13 @@ def worst_loss(sample: Sample, cell: str, found: Gap | Evidence, standard: Stand
     return max(high if sample.verdict.better == "lower" else -low for low, high in ends)
 
 
+def price_ratio(gaps: Iterable[Gap], cell: str) -> Gap | None:
+    """Return the cell's price over the reference's, if every run has one."""
+    return next((g for g in gaps if (g.cell, g.measure, g.kind) == (cell, PRICE.name, "ratio")), None)
+
+
 def worst_ratio(sample: Sample, gap: Gap, standard: Standard) -> float:
     """Return how many times the reference's price the cell may cost, held to the same care as a loss."""
-    if gap.kind != "ratio":
-        return math.inf
     ways, level = counts(sample, gap.cell, PRICE), standard.boundary(MAIN_SHARE).level
     highs = [high for _, high in _strict_ends(ways, level)]
     return max([gap.high, *(math.exp(high) if high < 14 else math.inf for high in highs)])

@@ -1,5 +1,6 @@
 """Decides whether a cell stops at a planned look, and on which runs each cell is then compared."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,8 +10,8 @@ from msgspec.structs import replace
 from trysquare.archive.records import Row, Stop, Why
 from trysquare.plan.resting import quiet_tasks, rests_in
 from trysquare.spec.model import Experiment
-from trysquare.stats.boundaries import Standard, boundaries, repeated_p
-from trysquare.stats.claims import on_criterion, worst_loss
+from trysquare.stats.boundaries import MAIN_SHARE, Standard, boundaries, repeated_p
+from trysquare.stats.claims import mean_gaps, on_criterion, price_ratio, worst_loss, worst_ratio
 from trysquare.stats.gaps import Gap, adjusted, contrast_gaps, is_withheld
 from trysquare.stats.sample import Sample
 
@@ -39,11 +40,28 @@ def _why(sample: Sample, cell: str, standard: Standard) -> Why | None:
     verdict, look = sample.verdict, standard.boundary()
     if not (found := on_criterion(sample, cell, standard)):
         return None
-    if verdict.margin is None:
-        return look.on_gap(found.established, found.p)
     loss = found.gap if verdict.better == "lower" else -found.gap
-    why = look.on_margin(loss, worst_loss(sample, cell, found, standard), verdict.margin)
-    return None if why == "within_margin" and is_withheld(sample, [(verdict.reference, cell)]) else why
+    if verdict.margin is None:
+        why = look.on_gap(found.established, found.p)
+    else:
+        why = look.on_margin(loss, worst_loss(sample, cell, found, standard), verdict.margin)
+    if why == "within_margin" and is_withheld(sample, [(verdict.reference, cell)]):
+        return None
+    passes = why == "within_margin" or (why == "established" and loss < 0)
+    return None if passes and _saving_is_open(sample, cell, standard) else why
+
+
+def _saving_is_open(sample: Sample, cell: str, standard: Standard) -> bool:
+    """Say whether the saving that the gate asks for is not yet shown, and more runs may show it.
+
+    Failed attempts are not counted here, since a launch that was killed has more of them.
+    """
+    if not (most := sample.verdict.max_cost_ratio):
+        return False
+    if not (gap := price_ratio(mean_gaps(sample, cell, standard), cell)):
+        return False
+    logs = map(math.log, (gap.gap, worst_ratio(sample, gap, standard), most))
+    return standard.boundary(MAIN_SHARE).on_margin(*logs) is None
 
 
 def seen_at(rows: Sequence[Row], reference: str, cell: str, look: int) -> list[Row]:
