@@ -40,6 +40,7 @@ def test_a_true_saving_of_forty_percent_over_twelve_tasks_is_claimed():
     assert benchmark.savings_claimed(60) >= 0.75
 
 
+@pytest.mark.slow
 def test_a_suites_interval_covers_when_most_tasks_always_pass_or_always_fail():
     chance = np.random.default_rng(1)
     ease = chance.normal(0, 4, (60, 1, 1)) + chance.normal([[0], [1]], 2, (60, 2, 1))

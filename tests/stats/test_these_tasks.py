@@ -85,7 +85,7 @@ def test_ten_points_are_found_in_about_two_hundred_runs_and_a_trade_is_not_claim
 
 @pytest.mark.slow
 def test_two_sections_of_twelve_are_found_in_480_runs_and_an_interaction_frames_no_third():
-    each, _, idle, runs = verdicts.ablation(3, 100, verdicts.worth(lambda a, b: 0.1 * (a + b - 1)))
+    each, _, idle, runs = verdicts.ablation(3, 400, verdicts.worth(lambda a, b: 0.1 * (a + b - 1)))
     assert (each >= 0.8, idle <= 0.05, runs) == (True, True, 480)
     assert verdicts.ablation(3, 300, verdicts.decided(4))[2] <= 0.05
 
