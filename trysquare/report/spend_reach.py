@@ -7,4 +7,4 @@ from trysquare.wording import counted
 def spend_reach(analysis: Analysis) -> str:
     count = len(analysis.sample.tasks)
     tasks = f"these {counted(count, 'task')}" if count > 1 else "this task"
-    return f"A gap in spend is about {tasks} alone, and does not allow for a run costlier than any that was seen."
+    return f"A gap in spend is about {tasks} alone, and does not allow for a run costlier than any seen."
