@@ -98,7 +98,7 @@ def render(
         "differences": differences,
         "not_run": measures.added_tasks,
         "claims": [
-            {"cell": g.cell, "measure": g.measure, "direction": g.direction, "over": analysis.over}
+            {"cell": g.cell, "measure": g.measure, "direction": g.direction, "over": g.over}
             for g in analysis.claims
         ],
         **({"sections": analysis.sections} if analysis.verdict.sections else {}),

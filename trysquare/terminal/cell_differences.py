@@ -17,6 +17,8 @@ def difference_lines(differences: CellDifferences) -> Iterator[str]:
 
 def _from_reference(differences: CellDifferences) -> Iterator[str]:
     experiment, cells = differences.experiment, list(differences.from_reference.items())
+    if experiment.verdict.sections:  # An ablation compares no cell with the reference.
+        return
     for cell, kinds in cells[:_MOST_CELLS]:
         difference, tasks = commonest(kinds)
         others = " (otherwise on the rest)" * (sum(map(any, kinds)) > 1)
