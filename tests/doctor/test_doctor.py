@@ -10,8 +10,9 @@ _USER = "home/.trusty-tools/trysquare/config.yaml"
 
 @pytest.fixture
 def machine(lab):
-    """With no program on PATH but git and a scripted pi."""
+    """With a Rust project, and no program on PATH but git and a scripted pi."""
     write(lab.root, {"bin/pi": "#!/bin/sh\necho 1.2.3\n"})
+    write(lab.repo, {"Cargo.toml": ""})
     (lab.root / "bin/git").symlink_to(shutil.which("git"))
     lab.env["PATH"] = str(lab.root / "bin")
     return lab
@@ -33,6 +34,13 @@ def test_each_thing_has_a_row_and_nothing_is_written(machine):
     assert f"cargo-target/{machine.root.name}/repo" in rows["rust_build_env"][1]
     assert not machine.workdir.exists()
     assert not list((machine.root / "home").iterdir())
+
+
+def test_a_python_project_is_not_warned_about_rust(machine):
+    (machine.repo / "Cargo.toml").rename(machine.repo / "pyproject.toml")
+    assert doctor(machine)["rust_build_env"][0] == "Ok"
+    doctor(machine, "--fix", "--yes")
+    assert not (machine.root / "home/.trusty-tools/cargo-target").exists()
 
 
 def test_fix_makes_folders_and_sections_and_keeps_every_key(machine):

@@ -21,7 +21,7 @@ from trysquare.execution.host import Host
 from trysquare.execution.local import LocalExecutor
 from trysquare.execution.requirements import Requirements
 from trysquare.spec import user_config
-from trysquare.spec.config import FILE_NAME, load_config
+from trysquare.spec.config import FILE_NAME, is_url, load_config
 from trysquare.spec.model import Limits, Machine
 from trysquare.workspace import cargo
 from trysquare.workspace.git import git
@@ -127,7 +127,16 @@ def _programs(executor: LocalExecutor, image: str | None) -> Iterator[tuple[str,
     for name in programs[:-2]:
         yield name, _agent(host, name, image, said[name], unable)
     sccache = cargo.sccache_problem(said["sccache"]) if machine.build.sccache and not unable else None
-    yield "rust_build_env", _rust(machine, said["cargo"], sccache)
+    rust = _rust(machine, said["cargo"], sccache)
+    if rust.status == "Warn" and not _may_build_rust(machine):
+        rust = Diagnosis("Ok", "not needed; no repository on this machine has a Cargo.toml")
+    yield "rust_build_env", rust
+
+
+def _may_build_rust(machine: Machine) -> bool:
+    """Say whether Rust may be measured. Before any config is written, the present folder tells."""
+    folders = [Path(where) for where in machine.repos.values() if not is_url(where)] or [Path()]
+    return any(os.path.exists(folder / "Cargo.toml") for folder in folders)  # noqa: PTH110
 
 
 def _sandbox(executor: LocalExecutor, image: str | None, problem: str) -> Diagnosis:
