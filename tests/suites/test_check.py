@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support import commit
 
 
@@ -71,4 +73,15 @@ def test_hidden_tests_that_no_run_would_be_scored_on_fail_the_check(suite):
 
 def test_a_solution_without_its_last_newline_applies(suite):
     suite.write({"ant.patch": (suite.folder / "ant.patch").read_text().rstrip()})
+    assert "2 of 2 tasks sound" in suite("tasks", "check", "--repeats", 1)
+
+
+@pytest.mark.slow
+def test_a_message_that_only_the_tests_and_the_solution_hold_must_be_in_the_prompt(suite):
+    patch = "--- /dev/null\n+++ b/say.sh\n@@ -0,0 +1 @@\n+echo 'the shelf is empty'\n"
+    suite.write({"ant.patch": patch, "ant.sh": "sh say.sh | grep 'shelf is empty'\n"})
+    suite.scenario["tasks"][0]["prompt"] = {"text": "Write say.sh, which complains."}
+    output = suite("tasks", "check", "--repeats", 1, code=1)
+    assert "nor the prompt of 'base': 'shelf is empty'" in output
+    suite.scenario["tasks"][0]["prompt"] = {"text": "Write say.sh, which says that the shelf\nis empty."}
     assert "2 of 2 tasks sound" in suite("tasks", "check", "--repeats", 1)

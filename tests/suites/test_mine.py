@@ -161,7 +161,9 @@ def test_init_mine_and_check_give_a_fair_suite_with_no_edit_by_hand(lab):
         'claim = "these_tasks"',
     }
     prompt = lab.folder / f"new/tasks/{fair[:10]}/prompt.md"
-    assert all(part in prompt.read_text() for part in (news, "def double(number):", "Return twice"))
+    assert all(
+        part in prompt.read_text() for part in (news, "def double(number):", "Return twice", "test_double`")
+    )
     assert "* 2" not in prompt.read_text()
     sound = "Double  fails untouched, passes with the solution, 1 test, 1 left out"
     assert sound in lab("tasks", "check", "new", "--repeats", 1)

@@ -2,10 +2,11 @@ import pytest
 
 from tests.support import commit
 from trysquare.suites import history
-from trysquare.suites.interface import interface
+from trysquare.suites.interface import acceptance, interface
+from trysquare.suites.literals import expected_outputs, is_stated, needed_literals
 from trysquare.suites.new_names import needed_names
 from trysquare.suites.prompts import draft_prompt
-from trysquare.suites.source_text import patched_files
+from trysquare.suites.source_text import SourceText, patched_files
 
 
 def test_a_prompt_keeps_the_request_and_loses_the_answer():
@@ -36,7 +37,7 @@ def test_a_prompt_keeps_the_request_and_loses_the_answer():
             {"LIMIT", "strict", "hits"},
             [
                 "class Box:\n    def get(\n        self, strict: bool = False\n    ) -> int:\n",
-                "`nothing found for`",
+                "`nothing found`",
             ],
         ),
         (
@@ -78,6 +79,65 @@ def test_the_interface_has_the_new_names_that_tests_use_and_no_body(
     parts = history.split(tmp_path, change, history.TEST_GLOBS, 500, ())
     needed = needed_names(parts.code, parts.test_changes, tmp_path, parent)
     assert needed.keys() == names
-    section = interface(parts.code, parts.test_changes, needed)
+    literals = needed_literals(parts.code, parts.test_changes, tmp_path, parent)
+    section = interface(parts.code, parts.test_changes, needed, literals)
     assert [text for text in (*names, *shown) if text not in section] == []
     assert [word for word in ("BODY", "inner", "unused") if word in section] == []
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after", "test", "literals", "outputs"),
+    [
+        (
+            "a.py",
+            "OLD = 'known text', 'no such key'\n",
+            "OLD = 'known text', f'no such key {key}!'\nrow = {'ttl': 4096, 'inner': 77}\n"
+            "raise E(f'size must be positive (got {size})')\n",
+            "assert row['ttl'] == 4096, 'my own words'\nassert 'known text'\nassert 'no such key k!'\n"
+            "raises(E, match=r'^size must be positive \\(got \\d+')\n",
+            ["ttl", "size must be positive (got", "4096"],
+            ["no such key k!"],
+        ),
+        (
+            "a.js",
+            "",
+            "const tty = require('node:tty');\nflag('--dry');\n"
+            "fail(`cannot combine ${a} with it`, 'sorted order');\n",
+            "const tty = require('node:tty');\nit('keeps sorted order', () => {\n"
+            "  expect(run('x --dry')).toThrow(/cannot combine/);\n});\n",
+            ["--dry", "cannot combine"],
+            ["cannot combine"],
+        ),
+        (
+            "a.go",
+            "package a\n",
+            'package a\nimport (\n\t"encoding/csv"\n)\n'
+            'var e = fmt.Errorf("bad value %q", "unexpected error")\n',
+            'import (\n\t"encoding/csv"\n)\nwant := `bad value "x"`\n\tt.Fatalf("unexpected error")\n',
+            ["bad value"],
+            ['bad value "x"'],
+        ),
+    ],
+    ids=["python", "javascript", "go"],
+)
+def test_only_the_texts_that_tests_expect_of_the_solution_are_given(
+    tmp_path, path, before, after, test, literals, outputs
+):
+    parent = commit(tmp_path, {path: before})
+    change = history.Commit(commit(tmp_path, {path: after, f"tests/{path}": test}), [parent])
+    parts = history.split(tmp_path, change, history.TEST_GLOBS, 500, ())
+    assert needed_literals(parts.code, parts.test_changes, tmp_path, parent) == literals
+    assert expected_outputs(parts.code, parts.test_changes, tmp_path, parent) == outputs
+
+
+def test_a_text_is_stated_across_lines_but_not_inside_a_word():
+    assert is_stated("no such key:", "It says no such\n  key: and stops.")
+    assert not is_stated("ttl", "A little more.")
+
+
+def test_old_tests_that_only_fail_to_load_are_not_named_as_the_goal():
+    lines = ["def test_old(): pass", "def test_new(): pass", "def test_changed(): pass"]
+    fates = {"test_old": "did not run", "test_new[2]": "did not run", "test_changed": "failed"}
+    unmet = {f"test_a.py::{name}": fate for name, fate in fates.items()}
+    section = acceptance(unmet, [SourceText("test_a.py", lines, {1})])
+    assert section.endswith("\n\n- `test_new[2]`\n- `test_changed`\n")

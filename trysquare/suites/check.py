@@ -20,7 +20,7 @@ _FIXES = {
     Flaw.PASSES_UNTOUCHED: "give it a test that needs the change",
     Flaw.FAILS_SOLVED: "mend the command, `setup` or `protected`",
     Flaw.FAILS_A_CHECK: "mend `test_command` or `scope`, or take that check out of the metrics",
-    Flaw.UNNAMED: "put those names in its prompt",
+    Flaw.UNNAMED: "put them in its prompt",
     Flaw.FLAKY: "leave the unsteady test out of the command",
     Flaw.SLOW: "run fewer tests, or raise [protocol] timeout",
     Flaw.DOES_NOT_APPLY: "make the patch with `git diff` against the etalon",

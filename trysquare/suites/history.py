@@ -31,7 +31,7 @@ _PROSE = (
     "**/README*",
     "**/PKG-INFO",
 )
-_GENERATED = ("*.lock", "*-lock.json", "*-lock.yaml", "**/go.sum")
+GENERATED = ("*.lock", "*-lock.json", "*-lock.yaml", "**/go.sum")
 _MOST_FILES = 300
 _DIFF = ("diff-tree", "-r", "--no-renames")
 
@@ -74,7 +74,7 @@ def split(
     changed = {name: header.split() for header, name in zip(fields[::2], fields[1::2], strict=True)}
     tests = {name for name in changed if matches(name, test_globs)}
     rest = sorted(changed.keys() - tests)
-    code = [name for name in rest if not matches(name, (*_PROSE, *_GENERATED))]
+    code = [name for name in rest if not matches(name, (*_PROSE, *GENERATED))]
     written = {name: (int(changed[name][1], 8), changed[name][3]) for name in sorted(tests)}
     written = {name: (mode, blob) for name, (mode, blob) in written.items() if mode}
     if not written:

@@ -1,20 +1,29 @@
-"""Writes the section of a prompt that gives the names and texts which the hidden tests rely on."""
+"""Writes the sections of a prompt that give the hidden tests' titles, and the names and texts they need."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from trysquare.runners.declared import declared_tests, is_named
+from trysquare.runners.task_tests import NOT_RUN
+from trysquare.suites.literals import is_stated
 from trysquare.suites.new_names import declared_name
 from trysquare.suites.source_text import IDENTIFIER, SourceText
 
 HEADING = "## Interface"
 _CONSTRUCTORS = ("__init__", "__new__", "constructor")
 _CONTAINER = re.compile(r"\b(class|impl|trait|interface|mod)\b|= *\{")
-_PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[-#+\d.]*[a-z]|\\.|\n")
-_SHORTEST_TEXT = 8
-_MOST_TEXTS = 12
+_MOST_EXAMPLES = 12
+_MOST_TITLES = 30
+_LONGEST_TITLE = 200
 
 
-def interface(solution: Sequence[SourceText], tests: Sequence[SourceText], needed: Mapping[str, str]) -> str:
+def interface(
+    solution: Sequence[SourceText],
+    tests: Sequence[SourceText],
+    needed: Mapping[str, str],
+    literals: Sequence[str] = (),
+    examples: Sequence[str] = (),
+) -> str:
     """Return the section, or nothing. `needed` has the new names, each with its file."""
     used = {word for test in tests for n in test.added for word in IDENTIFIER.findall(test.code[n])}
     parts = []
@@ -26,11 +35,36 @@ def interface(solution: Sequence[SourceText], tests: Sequence[SourceText], neede
     given = set(IDENTIFIER.findall("\n".join(parts)))
     if others := [f"- `{name}`, in `{path}`" for name, path in needed.items() if name not in given]:
         parts.append("\n".join(["New names:\n", *others]))
-    if texts := _expected_texts(solution, tests)[:_MOST_TEXTS]:
-        parts.append(
-            "\n".join(["New messages or values contain these exact texts:\n", *(f"- `{t}`" for t in texts)])
-        )
+    examples = [text for text in examples if text not in literals][:_MOST_EXAMPLES]
+    for lead, texts in (
+        ("New messages, keys or values contain these exact texts:", literals),
+        ("These outputs show the form that is expected:", examples),
+    ):
+        if texts:
+            parts.append(f"{lead}\n\n{_items(texts)}")
     return "\n\n".join([HEADING, "The tests rely on the following.", *parts]) if parts else ""
+
+
+def acceptance(unmet: Mapping[str, str], tests: Sequence[SourceText]) -> str:
+    """Return the section that names the tests which need the work, or nothing.
+
+    `unmet` has what became of them untouched. Old tests that only could not be loaded are left out.
+    """
+    written = "\n".join(test.lines[number] for test in tests for number in sorted(test.added))
+    unloaded = {name for name in unmet if unmet[name] == NOT_RUN}
+    declared = (declared_tests(str(test.path), "\n".join(test.lines).encode()) for test in tests)
+    new = {name for names in declared for name in names if is_stated(name, written)}
+    named = [test for test in unmet if test not in unloaded or any(is_named(test, name) for name in new)]
+    titles = [" ".join(test.split("::", 1)[-1].split()) for test in named]
+    if not (titles := [title[:_LONGEST_TITLE] for title in dict.fromkeys(titles) if title]):
+        return ""
+    rest = f"\n- and {len(titles) - _MOST_TITLES} more" if titles[_MOST_TITLES:] else ""
+    lead = "Tests with these titles must come to pass. You need not write them."
+    return f"\n## Acceptance\n\n{lead}\n\n{_items(titles[:_MOST_TITLES])}{rest}\n"
+
+
+def _items(texts: Sequence[str]) -> str:
+    return "\n".join(f"- `` {text} ``" if "`" in text else f"- `{text}`" for text in texts)
 
 
 def _signatures(file: SourceText, used: set[str]) -> Iterator[str]:
@@ -104,21 +138,6 @@ def _docstring_below(file: SourceText, end: int) -> list[str]:
     below = "\n".join(file.lines[end + 1 : end + 80])
     found = re.match(r"(?s)\s*r?(\"\"\"|''').*?\1", below) if file.is_python else None
     return found[0].split("\n") if found else []
-
-
-def _expected_texts(solution: Sequence[SourceText], tests: Sequence[SourceText]) -> list[str]:
-    """Return the new strings of the solution in which the tests' own strings have a part."""
-    expected = [text for test in tests for text in test.strings()]
-    old = "\n".join(line for file in solution for n, line in enumerate(file.code) if n not in file.added)
-    found = []
-    for text in (text for file in solution if file.is_library for text in file.strings()):
-        pieces = [
-            p for p in map(str.strip, _PLACEHOLDER.split(text)) if len(p) >= _SHORTEST_TEXT and p not in old
-        ]
-        for piece in pieces:
-            if any(piece in other or (" " in other.strip() and other in piece) for other in expected):
-                found.append(piece)
-    return list(dict.fromkeys(found))
 
 
 def _indent(line: str) -> int:

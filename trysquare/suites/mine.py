@@ -12,7 +12,6 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trysquare.archive.files import write
 from trysquare.errors import Refusal
 from trysquare.execution.host import Host
 from trysquare.launch.events import Advanced, Events, Progress
@@ -22,20 +21,21 @@ from trysquare.spec.tasks import default_protected, load_entry, resolve
 from trysquare.suites import history
 from trysquare.suites.check_pool import CheckPool
 from trysquare.suites.history import Commit, Dropped
-from trysquare.suites.interface import interface
+from trysquare.suites.interface import acceptance, interface
+from trysquare.suites.literals import expected_outputs, needed_literals
 from trysquare.suites.new_names import is_private, needed_names
 from trysquare.suites.prompts import draft_prompt
-from trysquare.suites.source_text import SourceText
+from trysquare.suites.source_text import SourceText, patched_files
 from trysquare.suites.spread import spread
 from trysquare.suites.task_check import Flaw, TaskCheck, TaskFault
 from trysquare.suites.task_folder import TaskDraft, TaskFolder
 from trysquare.suites.test_setup import TestSetup
+from trysquare.suites.tried_commits import KEPT, TriedCommits
 from trysquare.validators.base import BadAnswer
 from trysquare.wording import counted, shown
 from trysquare.workspace.repository import Repository
 from trysquare.workspace.source import pin
 
-_KEPT = "kept"
 _RULES = 2
 """Raising this has the commits that earlier rules dropped tried again."""
 _BROKEN = (Flaw.FAILS_SOLVED, Flaw.UNPREPARED, Flaw.SLOW)
@@ -57,28 +57,6 @@ class MiningOptions(Struct, frozen=True, kw_only=True):
     limit: int
     repeats: int
     retry: bool
-
-
-class TriedCommits:
-    """Remembers what became of each commit that was tried, so that none is tried twice in the same way."""
-
-    def __init__(self, path: Path, settings: str) -> None:
-        self._path = path
-        self._settings = settings
-        try:
-            data = path.read_bytes() if path.exists() else b"{}"
-            self._outcomes = msgspec.json.decode(data, type=dict[str, tuple[str, str]])
-        except msgspec.DecodeError as error:
-            raise Refusal(f"{path} is damaged ({error}). Delete it, to try every commit again.") from None
-
-    def get(self, task: str) -> str | None:
-        settings, outcome = self._outcomes.get(task, ("", ""))
-        return outcome if settings == self._settings or outcome == _KEPT else None
-
-    def set(self, task: str, outcome: str) -> None:
-        self._outcomes[task] = (self._settings, outcome)
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        write(self._path, msgspec.json.encode(self._outcomes))
 
 
 class Miner:
@@ -117,8 +95,8 @@ class Miner:
         events.emit(Progress("commits", len(fresh)))
         drafts = self._drafts(fresh if kept < search.limit else [], self._tasks_folder.file.exists())
         ordered = spread(drafts, lambda draft: draft.place, _WEIGHED_PER_TASK * search.limit)
-        for draft, (fault, reported) in self._pool.each(self._try, ordered):
-            self._record(replace(draft, report=draft.report or reported), fault)
+        for _, (draft, fault) in self._pool.each(self._try, ordered):
+            self._record(draft, fault)
             kept += not fault
             broken += bool(fault and fault.flaw in _BROKEN)
             if kept == search.limit:
@@ -138,9 +116,9 @@ class Miner:
         for commit in commits:
             outcome = self._tried.get(_task_id(commit))
             try:
-                if outcome == _KEPT and has_file:
+                if outcome == KEPT and has_file:
                     raise Dropped("was kept before, and you removed it")
-                if outcome and outcome != _KEPT and not self._search.retry:
+                if outcome and outcome != KEPT and not self._search.retry:
                     raise Dropped(outcome)
                 yield self._draft(commit)
             except Dropped as why:
@@ -156,7 +134,11 @@ class Miner:
         needed = needed_names(parts.code, tests, self._clone, commit.parents[0])
         if any(is_private(name, path) for name, path in needed.items()):
             raise Dropped("has tests that need new private names")
-        section = interface(parts.code, parts.test_changes, needed)
+        # `tasks check` sees only the patch, and must find no text there that the prompt lacks.
+        patched, etalon = patched_files(parts.solution.decode(errors="replace")), commit.parents[0]
+        literals = needed_literals(patched, tests, self._clone, etalon)
+        examples = expected_outputs(parts.code, parts.test_changes, self._clone, etalon)
+        section = interface(parts.code, parts.test_changes, needed, literals, examples)
         if not (prompt := draft_prompt(parts.message, parts.documents, parts.code, section)):
             raise Dropped("has no message to make a prompt of")
         try:
@@ -167,7 +149,8 @@ class Miner:
         return TaskDraft(
             id=_task_id(commit),
             repo=self._search.repo,
-            etalon=commit.parents[0],
+            etalon=etalon,
+            test_changes=parts.test_changes,
             prompt=prompt,
             hidden=parts.tests,
             command=command,
@@ -181,8 +164,8 @@ class Miner:
             protected=(*globs, *default_protected(parts.tests, command)) if globs else None,
         )
 
-    def _try(self, draft: TaskDraft) -> tuple[TaskFault | None, bool]:
-        """Return what is wrong with the task, if anything, and whether its runner reported each test."""
+    def _try(self, draft: TaskDraft) -> tuple[TaskDraft, TaskFault | None]:
+        """Return the draft with what its tests have shown, and what is wrong with the task, if anything."""
         reader = self._tasks_folder.reader()
         # It goes through its files, so that the task that is tried is the one that a scenario will load.
         with TemporaryDirectory(dir=self._pool.executor.scratch) as folder:
@@ -209,7 +192,8 @@ class Miner:
                 self._pool.executor.discard(inputs, draft.etalon)
         except BadAnswer as error:
             raise Refusal(f"{error}\nInstall that program, or correct --test-command.") from None
-        return fault, check.reported
+        prompt = draft.prompt + acceptance(check.unmet, draft.test_changes)
+        return replace(draft, prompt=prompt, report=draft.report or check.reported), fault
 
     def _record(self, draft: TaskDraft, fault: TaskFault | None) -> None:
         if fault:
@@ -218,7 +202,7 @@ class Miner:
                 self._failure = f"{draft.id}  {draft.title}: {fault.flaw}:\n{indent(fault.detail, '    ')}"
         else:
             self._tasks_folder.add(draft)
-        self._tried.set(draft.id, fault.flaw.value if fault else _KEPT)
+        self._tried.set(draft.id, fault.flaw.value if fault else KEPT)
         self._events.say(
             f"--  {draft.id}  {draft.title}: {fault.flaw}" if fault else f"ok  {draft.id}  {draft.title}"
         )

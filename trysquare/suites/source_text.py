@@ -1,6 +1,7 @@
 """Reads source code as text, in the common languages: its comments, its strings and a patch's new lines."""
 
 import re
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -38,10 +39,10 @@ class SourceText:
         lines = data.decode(errors="replace").split("\n")
         return cls(path, lines, set(range(len(lines))))
 
-    def strings(self) -> list[str]:
-        """Return what stands between quotes on the added lines."""
-        added = "\n".join(self.code[number] for number in sorted(self.added))
-        return [match["text"][1:-1] for match in self._tokens.finditer(added) if match["text"]]
+    def strings(self, numbers: Iterable[int]) -> list[str]:
+        """Return what stands between quotes on these lines."""
+        code = "\n".join(self.code[number] for number in numbers)
+        return [match["text"][1:-1] for match in self._tokens.finditer(code) if match["text"]]
 
     def _blanked(self, *, strings: bool) -> list[str]:
         def blank(match: re.Match[str]) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Mapping
 from enum import StrEnum
+from functools import cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,8 +12,9 @@ from trysquare.execution.survey import HIDDEN, Survey, open_survey, trial_of
 from trysquare.runners.task_tests import TaskTests
 from trysquare.spec.model import Contents, Inputs, Task
 from trysquare.suites.check_pool import CheckPool
+from trysquare.suites.literals import is_stated, needed_literals
 from trysquare.suites.new_names import needed_names
-from trysquare.suites.source_text import IDENTIFIER, SourceText, patched_files
+from trysquare.suites.source_text import SourceText, patched_files
 from trysquare.validators.base import Answer, BadPatch, ScoringInput, UnpreparedTree
 from trysquare.workspace.git import GitError, git
 from trysquare.workspace.repository import Repository
@@ -27,7 +29,7 @@ class Flaw(StrEnum):
     DOES_NOT_APPLY = "has a solution that does not apply"
     UNPREPARED = "cannot be set up"
     READABLE = "has hidden tests that the agent can read in the repository"
-    UNNAMED = "has tests that need a name which the agent is not given"
+    UNNAMED = "has tests that need a name or a text which the agent is not given"
 
 
 class TaskFault(Struct, frozen=True):
@@ -55,6 +57,8 @@ class TaskCheck:
         """These are the task's hidden tests, once `fault` has found them."""
         self.reported = False
         """This says whether the runner reported them one by one."""
+        self.unmet: dict[str, str] = {}
+        """This has what became of each of them that does not pass untouched."""
 
     def fault(
         self, criteria: Collection[str], repeats: int, also: Collection[str] = (), *, hasty: bool = False
@@ -76,7 +80,7 @@ class TaskCheck:
             return TaskFault(Flaw.UNPREPARED, str(error))
 
     def unnamed(self, told: Mapping[str, str]) -> TaskFault | None:
-        """Find new names that the hidden tests need. `told` has the text that each cell gives its agent."""
+        """Find new names and texts that the hidden tests need. `told` has what each cell gives its agent."""
         hidden, solution = self._task.judging.hidden, self._task.solution
         if not (hidden and solution):
             return None
@@ -84,9 +88,11 @@ class TaskCheck:
         tests = [SourceText.whole(name, self._contents[key]) for name, key in hidden.files.items()]
         code = [file for file in code if str(file.path) not in hidden.files]
         needed = needed_names(code, tests, self.source.folder, self.source.commit)
+        literals = needed_literals(code, tests, self.source.folder, self.source.commit)
         for cell, text in told.items():
-            if missing := sorted(needed.keys() - set(IDENTIFIER.findall(text))):
-                names = ", ".join(f"{name} ({needed[name]})" for name in missing)
+            missing = [f"{name} ({needed[name]})" for name in needed if not is_stated(name, text)]
+            missing += [repr(one) for one in literals if one not in needed and not is_stated(one, text)]
+            if names := ", ".join(missing):
                 return TaskFault(Flaw.UNNAMED, f"in neither the etalon nor the prompt of {cell!r}: {names}")
         return None
 
@@ -113,16 +119,21 @@ class TaskCheck:
         def passes(answer: Answer) -> bool:
             return survey.passes(self.tests, answer) if metric == HIDDEN else bool(answer.metrics[metric])
 
-        reasons = []
+        reasons, first_untouched = [], cache(lambda: score(survey.untouched))
         for tree in filter(None, (survey.solved, survey.untouched)):
-            solved, answers = tree is survey.solved, [score(tree)]
+            solved = tree is survey.solved
+            answers = [score(tree) if solved else first_untouched()]
             if answers[0].timed_out:
                 # It is too slow to repeat. A hang is a true failure, but each failing run would wait for it.
                 return TaskFault(Flaw.SLOW, answers[0].reasons[metric]) if solved or hasty else None
             shows_tests = metric == HIDDEN and (solved or not survey.solved)
             if shows_tests:
                 self.tests, self.reported = survey.tests_from(answers), bool(trial_of(answers[0]).cases)
-            if passes(answers[0]) == solved or not hasty:
+            if metric == HIDDEN and not solved:
+                self.unmet = self.tests.unmet(trial_of(answers[0]))
+            # Where the untouched tree passes too, repeats of the solution would be for nothing.
+            settled = passes(answers[0]) != solved or (hasty and solved and passes(first_untouched()))
+            if not (hasty and settled):
                 answers += [score(tree) for _ in range(repeats - 1)]
             if shows_tests:
                 self.tests = survey.tests_from(answers)

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from trysquare.spec.tasks import ListedTests
 from trysquare.suites.prompt_origin import PromptOrigin, text_digest
 from trysquare.suites.prompts import title_of
 from trysquare.suites.scenario_edits import link_suite
+from trysquare.suites.source_text import SourceText
 from trysquare.wording import shown
 from trysquare.workspace.files import File, remove
 
@@ -42,6 +43,7 @@ class TaskDraft(Struct, frozen=True, kw_only=True):
     listed: ListedTests | None = None
     place: tuple[str, int] = ("", 0)
     """This is the folder that its solution changes most, and the number of lines that it changes in all."""
+    test_changes: Sequence[SourceText] = ()
 
     @property
     def title(self) -> str:
