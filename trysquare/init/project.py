@@ -49,22 +49,28 @@ class Project(Recipe, kw_only=True):
 def read_project(path: Path) -> Project:
     """Read the project around a folder of a repository, as it stands at HEAD."""
     path = path.expanduser().resolve()
-    top = next(filter(_is_top, (path, *path.parents)), None) if path.is_dir() else None
-    if not top:
-        raise Refusal(
-            f"{path} is no folder of a git repository. Name one, or run `git init` there and commit."
-        )
+    top = find_top(path)
     repository = Repository(top, top.name)
     if not (head := repository.objects(["HEAD"])):
         raise Refusal(f"The repository at {top} has no commit to measure. Commit something first.")
     listing = repository.ask("for-each-ref", "--points-at=HEAD", "--format=%(refname:lstrip=2)", "refs/tags")
     etalon = (head["HEAD"][0], *listing.decode().split())[-1]
     files = Snapshot(repository, head["HEAD"][0])
-    manifests = (name for language in _LANGUAGES for name in language.manifests)
-    package = files.nearest(str(path.relative_to(top)), *manifests) or ""
+    package = package_around(files, str(path.relative_to(top)))
     return Project(
         top=top, name=top.name, etalon=etalon, package=package, **asdict(recipe_of(files, package))
     )
+
+
+def find_top(path: Path) -> Path:
+    """Return the top of the repository that holds a folder, which is given by its real path."""
+    if not (top := next(filter(_is_top, (path, *path.parents)), None) if path.is_dir() else None):
+        raise Refusal(f"{path} is no folder of a git repository. Name one, or run `git init` and commit.")
+    return top
+
+
+def package_around(files: Snapshot, folder: str) -> str:
+    return files.nearest(folder, *(name for language in _LANGUAGES for name in language.manifests)) or ""
 
 
 def recipe_of(files: Snapshot, package: str) -> Recipe:
@@ -91,12 +97,10 @@ def task_table(project: Project) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value}
 
 
-def require_programs(project: Project) -> None:
+def require_programs(recipe: Recipe) -> None:
     """Refuse a project whose tools this machine lacks."""
-    if missing := [name for name in project.programs if not shutil.which(name)]:
-        lines = (
-            f"{project.name} needs {name}, which is not on PATH. {_HOW_TO_GET[name]}" for name in missing
-        )
+    if missing := [name for name in recipe.programs if not shutil.which(name)]:
+        lines = (f"The project needs {name}, which is not on PATH. {_HOW_TO_GET[name]}" for name in missing)
         raise Refusal("\n".join(lines))
 
 

@@ -20,6 +20,7 @@ from trysquare.spec.schema import TaskEntry
 from trysquare.spec.tasks import default_protected, load_entry, resolve
 from trysquare.suites import history
 from trysquare.suites.check_pool import CheckPool
+from trysquare.suites.commit_commands import CommitCommands
 from trysquare.suites.history import Commit, Dropped
 from trysquare.suites.interface import acceptance, interface
 from trysquare.suites.literals import expected_outputs, needed_literals
@@ -29,14 +30,14 @@ from trysquare.suites.source_text import SourceText, patched_files
 from trysquare.suites.spread import spread
 from trysquare.suites.task_check import Flaw, TaskCheck, TaskFault
 from trysquare.suites.task_folder import TaskDraft, TaskFolder
-from trysquare.suites.test_setup import TestSetup
+from trysquare.suites.test_setup import TestSetup, with_tests
 from trysquare.suites.tried_commits import KEPT, TriedCommits
 from trysquare.validators.base import BadAnswer
 from trysquare.wording import counted, shown
 from trysquare.workspace.repository import Repository
 from trysquare.workspace.source import pin
 
-_RULES = 2
+_RULES = 3
 """Raising this has the commits that earlier rules dropped tried again."""
 _BROKEN = (Flaw.FAILS_SOLVED, Flaw.UNPREPARED, Flaw.SLOW)
 _PATIENCE = 10
@@ -64,6 +65,7 @@ class Miner:
         self,
         tasks_folder: TaskFolder,
         test_setup: TestSetup,
+        commands: CommitCommands,
         search: MiningOptions,
         host: Host,
         pool: CheckPool,
@@ -71,12 +73,13 @@ class Miner:
     ) -> None:
         self._tasks_folder = tasks_folder
         self._test_setup = test_setup
+        self._commands = commands
         self._search = search
         self._pool = pool
         self._events = events
         self._image = tasks_folder.scenario.agent.image if tasks_folder.scenario else None
-        machine, commands = host.machine, test_setup.fingerprint(tasks_folder.reader())
-        settings = [_RULES, commands, search.test_globs, search.repeats, host.limits.timeout]
+        machine, given = host.machine, test_setup.fingerprint(tasks_folder.reader())
+        settings = [_RULES, given, search.test_globs, search.repeats, host.limits.timeout]
         tried_with = digest([settings, self._image, machine.isolation])[:12]
         self._tried = TriedCommits(tasks_folder.folder / "tasks/mined.json", tried_with)
         self._dropped: Counter[str] = Counter()
@@ -145,7 +148,11 @@ class Miner:
             Repository(self._clone, self._search.repo, ours=True).check_supported(commit.parents)
         except Refusal:
             raise Dropped("has files that the partial clone cannot get") from None
-        command = self._test_setup.command_for(parts.tests)
+        try:
+            own = self._commands.at(etalon)
+        except Refusal:
+            raise Dropped("has a manifest that does not parse") from None
+        command = with_tests(own.test, parts.tests, folder=own.folder)
         return TaskDraft(
             id=_task_id(commit),
             repo=self._search.repo,
@@ -155,7 +162,7 @@ class Miner:
             hidden=parts.tests,
             command=command,
             solution=parts.solution,
-            keys=self._test_setup.keys,
+            keys=own.keys | self._test_setup.keys,
             report=self._test_setup.report,
             place=(
                 str(Path(max(parts.lines, key=parts.lines.__getitem__)).parent),

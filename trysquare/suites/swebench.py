@@ -14,7 +14,7 @@ from trysquare.spec.model import Machine
 from trysquare.spec.tasks import ListedTests, whole_patch
 from trysquare.suites.instances import Instance
 from trysquare.suites.task_folder import TaskDraft, TaskFolder
-from trysquare.suites.test_setup import TestSetup
+from trysquare.suites.test_setup import TestSetup, with_tests
 from trysquare.wording import counted, shown
 from trysquare.workspace import patch
 from trysquare.workspace.files import LINK, File, remove
@@ -89,7 +89,7 @@ def _draft(instance: Instance, repo: str, test_setup: TestSetup, machine: Machin
         etalon=commit,
         prompt=instance.problem_statement,
         hidden=tests,
-        command=test_setup.command_for(tests, named),
+        command=with_tests(test_setup.command, tests, named),
         solution=whole_patch((instance.patch or "").encode()),
         keys=test_setup.keys,
         report=test_setup.report,
