@@ -46,7 +46,8 @@ def build_editable(folder, *_, **__):
     name = project["name"]
     with zipfile.ZipFile(f"{folder}/{name}-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr(f"{name}.pth", os.path.abspath("src"))
-        wheel.writestr(f"{name}-1.dist-info/METADATA", f"Metadata-Version: 2.1\\nName: {name}\\nVersion: 1\\n")
+        metadata = f"Metadata-Version: 2.1\\nName: {name}\\nVersion: 1\\n"
+        wheel.writestr(f"{name}-1.dist-info/METADATA", metadata)
         wheel.writestr(f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
         wheel.writestr(f"{name}-1.dist-info/RECORD", "")
     return f"{name}-1-py3-none-any.whl"

@@ -80,7 +80,10 @@ def recipe_of(files: Snapshot, package: str) -> Recipe:
     if not present:
         return Recipe()
     main = max(present, key=lambda language: sum(name.endswith(language.suffixes) for name in own))
-    return main.recipe(files, package)
+    try:
+        return main.recipe(files, package)
+    except (AttributeError, TypeError, ValueError) as error:
+        raise Refusal(f"A manifest of {files} is not as its tools want it ({error}). Correct it.") from None
 
 
 def task_table(project: Project) -> dict[str, Any]:

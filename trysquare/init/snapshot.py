@@ -39,6 +39,9 @@ class Snapshot:
         self._texts: dict[str, str] = {}
         self.names = set(paths(repository.ask("ls-tree", "-r", "-z", "--name-only", commit)))
 
+    def __str__(self) -> str:
+        return f"{self._repository.name} at {self._commit[:10]}"
+
     def has(self, folder: str, *names: str) -> bool:
         return any(join(folder, name) in self.names for name in names)
 
@@ -62,10 +65,7 @@ class Snapshot:
         try:
             return parse(self.text(folder, name))
         except (ValueError, TypeError) as error:
-            raise Refusal(
-                f"{join(folder, name)} of {self._repository.name} does not parse at {self._commit[:10]} "
-                f"({error}). Correct it, and commit."
-            ) from None
+            raise Refusal(f"{join(folder, name)} of {self} does not parse ({error}). Correct it.") from None
 
 
 def join(folder: str, name: str) -> str:
