@@ -28,7 +28,7 @@ PROGRAM_FOLDERS = (".venv/bin", "node_modules/.bin")
 def install_variables(tree: Path, search_path: str, sources: Collection[str]) -> dict[str, str]:
     """Return the variables by which a command finds what is installed. `tree` is the path that it sees."""
     found = {"PATH": os.pathsep.join([*(str(tree / folder) for folder in PROGRAM_FOLDERS), search_path])}
-    if any(name in sources for name in ("go.mod", "go.work")):
+    if any(name.rpartition("/")[2] == "go.mod" for name in sources):
         found |= {"GOMODCACHE": str(tree / ".git/go/modules"), "GOCACHE": str(tree / ".git/go/build")}
     return found
 
