@@ -85,6 +85,7 @@ def python(lab, kind, package):
     test = "import calc, probe\ndef test_{}(): assert calc.scale({}) == {} * probe.ONE\n"
     files = manifests | {source: "", "tests/test_old.py": test.format("zero", 0, 0)}
     write(lab.repo / package, files | ({"conftest.py": ""} if kind == "requirements" else {}))
+    write(lab.repo, {".gitignore": "__pycache__\n"})
     if kind == "uv":
         top = f'[tool.uv.workspace]\nmembers = ["{package}"]\n'
         write(lab.repo, {"pyproject.toml": top} if package else {})

@@ -9,7 +9,8 @@ from trysquare.init.snapshot import TESTS, Recipe, Snapshot, join
 
 _PYTHON = ".venv/bin/python"
 _VENV = "python3 -m venv .venv"
-_PIP = f"{_PYTHON} -m pip install -q"
+# Without `env`, a first word with a slash would name a script beside the scenario.
+_PIP = f"env {_PYTHON} -m pip install -q"
 _FOR_TESTS = ("test", "tests", "testing")
 _REQUIREMENTS = re.compile(r"(?:(\w+)[-_/])?requirements(?:[-_/.](\w+))?\.txt")
 _LOCAL_PATH = re.compile(r"(?m)^(-e\s*|--editable[\s=]+)?(\.|file:)")

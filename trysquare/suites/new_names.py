@@ -57,7 +57,7 @@ def needed_names(
 
 def _defined(file: SourceText) -> Iterator[tuple[str, bool]]:
     """Yield each name that the added lines define, and whether a test could use it bare."""
-    if file.is_new:
+    if file.is_new and file.path.suffix != ".go":
         yield (
             (file.path.parent.name if file.path.stem in ("__init__", "index", "mod") else file.path.stem),
             True,

@@ -1,5 +1,6 @@
 """Defines `tasks mine` and `tasks import`, which write tasks."""
 
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from trysquare.cli import options
 from trysquare.cli.tasks import shared
 from trysquare.cluster import choose_executor
 from trysquare.errors import Refusal
+from trysquare.init.snapshot import TESTS
 from trysquare.spec.model import Limits
 from trysquare.suites.check_pool import CheckPool, tasks_host
 from trysquare.suites.commit_commands import CommitCommands
@@ -130,7 +132,8 @@ def mine(
     )
     with CheckPool(choose_executor(host, events.say), concurrency) as pool:
         pool.need_sandbox()
-        events.say(f"Mining {repository.name} with: {' '.join(commands.at(tip).test)}")
+        shown = shlex.join(commands.at(tip).test).replace(shlex.quote(TESTS), TESTS)
+        events.say(f"Mining {repository.name} with: {shown}")
         wanted = MiningOptions(repo=repository.name, tip=tip, base=base, **search)
         if not Miner(folder, test_setup, commands, wanted, host, pool, events).mine():
             raise Refusal("No commit makes a task.")
