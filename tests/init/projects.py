@@ -32,7 +32,7 @@ def wheel(folder, name, files, version="1.0"):
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{info}/RECORD": "",
     } | files
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path := folder / f"{name}-{version}-py3-none-any.whl", "w") as archive:
         for member, content in files.items():
             archive.writestr(member, content)
@@ -62,7 +62,11 @@ def python(lab, kind, package):
         files = {str(file): file.read_binary() for file in wanted if ".." not in file.parts}
         wheel(wheels, name, files, installed.version)
     wheel(wheels, "backend", {"backend.py": _BACKEND})
-    unit, probe = (wheel(wheels, name, {f"{name}.py": "ONE = 1\n"}) for name in ("unit", "probe"))
+    # Poetry takes no index from a folder, so its project holds the wheels itself.
+    source_of_wheels = lab.repo / package / "vendor" if kind == "poetry" else wheels
+    unit, probe = (
+        wheel(source_of_wheels, name, {f"{name}.py": "ONE = 1\n"}).name for name in ("unit", "probe")
+    )
     lab.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels), "UV_CACHE_DIR": str(lab.root / "uv")}
     write(lab.root, {"home/.config/uv/uv.toml": f'no-index = true\nfind-links = ["{wheels}"]\n'})
 
@@ -76,9 +80,9 @@ def python(lab, kind, package):
         "uv": {"pyproject.toml": f'{head}[dependency-groups]\ntests = ["probe"]\n'},
         "poetry": {
             "pyproject.toml": '[tool.poetry]\nname = "calc"\nversion = "1"\n'
-            f'[tool.poetry.dependencies]\npython = "^3.11"\nunit = {{ path = "{unit}" }}\n'
+            f'[tool.poetry.dependencies]\npython = "^3.11"\nunit = {{ path = "vendor/{unit}" }}\n'
             "[tool.poetry.group.test]\noptional = true\n"
-            f'dependencies = {{ probe = {{ path = "{probe}" }} }}\n'
+            f'dependencies = {{ probe = {{ path = "vendor/{probe}" }} }}\n'
         },
     }[kind]
     source = "calc.py" if kind == "requirements" else "src/calc/__init__.py"

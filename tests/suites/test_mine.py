@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import commit, git, wait_for
 from trysquare.suites.scenario_edits import link_suite
+from trysquare.suites.spread import Place, spread
 from trysquare.workspace.files import scan
 
 MINE = ("tasks", "mine", "../repo", "--test-command", "sh {tests}", "--repeats", 1)
@@ -199,3 +200,16 @@ def test_a_scenario_is_edited_rightly_or_left_as_it_is(tmp_path, text, made):
     assert [metric for table in now["validation"] for metric in table["metrics"]] == ["s", "hidden_tests"]
     assert (now["verdict"]["criterion"], now["verdict"].get("better", "higher")) == ("hidden_tests", "higher")
     assert link_suite(path, "tasks.toml") == ([], False)
+
+
+def test_of_like_commits_those_that_share_an_install_come_first():
+    places = [Place("src", 5, "a"), Place("src", 5, "b"), Place("src", 5, "a"), Place("web", 99, "c")]
+    assert [place.manifests for place in spread(places, lambda place: place, 9)] == ["a", "a", "c", "b"]
+
+
+@pytest.mark.slow
+def test_sweeps_and_changes_of_dependencies_alone_are_dropped_untried(lab):
+    commit(lab.repo, {"src/all": "", **{f"tests/{n}_test.sh": "test -e src/all" for n in range(21)}})
+    commit(lab.repo, {"Gemfile": "", "tests/gem_test.sh": "test -e Gemfile"})
+    output = lab(*MINE, code=1)
+    assert ("1  sweeps through more than 20" in output, "1  changes no source" in output) == (True, True)

@@ -7,10 +7,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from trysquare.assay.globs import matches
-from trysquare.spec.tasks import TEST_NAMES
+from trysquare.spec.tasks import SOURCE_SUFFIXES, TEST_NAMES
 from trysquare.suites.source_text import SourceText, patched_files
 from trysquare.workspace.files import EXECUTABLE, REGULAR, File
 from trysquare.workspace.git import git, paths
+from trysquare.workspace.manifests import manifests_among
 
 TEST_GLOBS = (
     *(f"**/{folder}/" for folder in ("tests", "test", "__tests__", "testdata")),
@@ -33,6 +34,7 @@ _PROSE = (
 )
 GENERATED = ("*.lock", "*-lock.json", "*-lock.yaml", "**/go.sum")
 _MOST_FILES = 300
+_MOST_TEST_FILES = 20
 _DIFF = ("diff-tree", "-r", "--no-renames")
 
 
@@ -79,7 +81,9 @@ def split(
     written = {name: (mode, blob) for name, (mode, blob) in written.items() if mode}
     if not written:
         raise Dropped("adds or changes no test file (--tests)")
-    if not code:
+    if sum(Path(name).suffix in SOURCE_SUFFIXES for name in written) > _MOST_TEST_FILES:
+        raise Dropped(f"sweeps through more than {_MOST_TEST_FILES} test files")
+    if not set(code).difference(manifests_among(code, None)):
         raise Dropped("changes no source")
     if within and not any(matches(name, within) for name in code):
         raise Dropped("changes no source under --path")
@@ -108,6 +112,11 @@ def split(
         ],
         [file for file in files if str(file.path) in tests],
     )
+
+
+def manifests_id(clone: Path, commit: str) -> str:
+    blobs = dict(line.split("\t", 1)[::-1] for line in paths(git(clone, "ls-tree", "-r", "-z", commit)))
+    return " ".join(blobs[name] for name in manifests_among(blobs, None))
 
 
 def _diff(clone: Path, pair: tuple[str, str], names: Sequence[str], *options: str) -> bytes:

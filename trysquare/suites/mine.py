@@ -27,7 +27,7 @@ from trysquare.suites.literals import expected_outputs, needed_literals
 from trysquare.suites.new_names import is_private, needed_names
 from trysquare.suites.prompts import draft_prompt
 from trysquare.suites.source_text import SourceText, patched_files
-from trysquare.suites.spread import spread
+from trysquare.suites.spread import Place, spread
 from trysquare.suites.task_check import Flaw, TaskCheck, TaskFault
 from trysquare.suites.task_folder import TaskDraft, TaskFolder
 from trysquare.suites.test_setup import TestSetup, with_tests
@@ -149,9 +149,11 @@ class Miner:
         except Refusal:
             raise Dropped("has files that the partial clone cannot get") from None
         try:
-            own = self._commands.at(etalon)
+            own, after = self._commands.at(etalon), self._commands.at(commit.id)
         except Refusal:
             raise Dropped("has a manifest that does not parse") from None
+        if own.test != after.test:
+            raise Dropped("changes how the tests are run")
         command = with_tests(own.test, parts.tests, folder=own.folder)
         return TaskDraft(
             id=_task_id(commit),
@@ -164,9 +166,10 @@ class Miner:
             solution=parts.solution,
             keys=own.keys | self._test_setup.keys,
             report=self._test_setup.report,
-            place=(
+            place=Place(
                 str(Path(max(parts.lines, key=parts.lines.__getitem__)).parent),
                 sum(parts.lines.values()),
+                history.manifests_id(self._clone, etalon) if self._test_setup.task.install else "",
             ),
             protected=(*globs, *default_protected(parts.tests, command)) if globs else None,
         )
@@ -200,7 +203,10 @@ class Miner:
                 fault = fault or check.leak(history=True)
                 self._pool.executor.discard(inputs, draft.etalon)
         except BadAnswer as error:
-            raise Refusal(f"{error}\nInstall that program, or correct --test-command.") from None
+            if not inputs.install:
+                raise Refusal(f"{error}\nInstall that program, or correct --test-command.") from None
+            # Another commit's install may well have the program.
+            fault = TaskFault(Flaw.UNPREPARED, str(error))
         prompt = draft.prompt + acceptance(check.unmet, draft.test_changes)
         return replace(draft, prompt=prompt, report=draft.report or check.reported), fault
 

@@ -22,6 +22,7 @@ from trysquare.suites.prompt_origin import PromptOrigin, text_digest
 from trysquare.suites.prompts import title_of
 from trysquare.suites.scenario_edits import link_suite
 from trysquare.suites.source_text import SourceText
+from trysquare.suites.spread import Place
 from trysquare.wording import shown
 from trysquare.workspace.files import File, remove
 
@@ -41,8 +42,7 @@ class TaskDraft(Struct, frozen=True, kw_only=True):
     protected: tuple[str, ...] | None = None
     report: str | bool | None = None
     listed: ListedTests | None = None
-    place: tuple[str, int] = ("", 0)
-    """This is the folder that its solution changes most, and the number of lines that it changes in all."""
+    place: Place = Place()
     test_changes: Sequence[SourceText] = ()
 
     @property

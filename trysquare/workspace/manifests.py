@@ -19,7 +19,7 @@ _USUAL_NAMES = {
 # fmt: on
 _USUAL_PATHS = re.compile(
     r"(requirements|constraints).*\.(txt|in)$"
-    r"|patches/[^/]+\.patch$|\.yarn/(releases|plugins)/|\.cargo/config(\.toml)?$"
+    r"|patches/[^/]+\.patch$|\.yarn/(releases|plugins)/|\.cargo/config(\.toml)?$|\.(whl|tgz)$"
 )
 _VERSION_COMMANDS = {
     ("node", "--version"): ("package.json",),
