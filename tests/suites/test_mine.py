@@ -75,7 +75,7 @@ def test_mining_goes_on_where_it_was_stopped_and_keeps_the_users_edits(lab):
     assert "you removed it" in lab(*MINE)
     assert [entry["id"] for entry in entries(lab)] == [bee, ant]
     assert (lab.folder / "tasks.toml").read_text().startswith("# mine\n")
-    assert log.read_text() == "\n"
+    assert log.read_text() == "\n\n"  # Once untouched and once solved, in the first command alone.
 
     (lab.folder / "tasks.toml").unlink()
     lab(*MINE, "--limit", 1)

@@ -18,9 +18,15 @@ _LOCKS = {
 }
 # Plug'n'Play would keep the packages in the user's home, which no run sees.
 _BERRY = "env YARN_NODE_LINKER=node-modules YARN_ENABLE_IMMUTABLE_INSTALLS=false yarn install"
+# pnpm would start an empty store in each tree, which a sandbox makes look like another disk.
+_STORE = "--store-dir=~/.local/share/pnpm/store"
 _INSTALLS = {
     "npm": ("npm install --no-save --no-audit --no-fund", "--ignore-scripts", "npm rebuild"),
-    "pnpm": ("pnpm install --no-frozen-lockfile", "--ignore-scripts", "pnpm rebuild -r --pending"),
+    "pnpm": (
+        f"pnpm install --no-frozen-lockfile {_STORE}",
+        "--ignore-scripts",
+        f"pnpm rebuild -r --pending {_STORE}",
+    ),
     "yarn": ("yarn install --pure-lockfile --non-interactive", "--ignore-scripts", "npm rebuild"),
     "berry": (_BERRY, "--mode=skip-build", _BERRY),
 }
@@ -47,7 +53,7 @@ def recipe(files: Snapshot, package: str) -> Recipe:
         steps.append(in_folder(root, scripts_later))
     for folder in list(_with_its_needs(members, package, set()))[:-1]:
         if "build" in members[folder].get("scripts", {}):
-            steps.append(in_folder(folder, "npm run build"))
+            steps.append(_npm(folder, "run build"))
     found = _tested(files, package, root)
     found.install = (in_folder(root, install),)
     found.setup = shell(" && ".join(steps)) if steps[1:] else next(iter(steps), None)
@@ -95,7 +101,7 @@ def _tested(files: Snapshot, package: str, root: str) -> Recipe:
     scripts = files.json(folder, "package.json").get("scripts", {})
     if "no test specified" in scripts.get("test", "no test specified"):
         return Recipe()
-    whole, steps = in_folder(folder, "npm test"), list(_steps(scripts, "test"))
+    whole, steps = _npm(folder, "test"), list(_steps(scripts, "test"))
     runs = [step for step in steps if _RUNNER.search(step)]
     if len(runs) != 1 or any(map(_BUILDS.search, steps[: steps.index(runs[0])])):
         return Recipe(test_command=whole)
@@ -119,5 +125,9 @@ def _alone(folder: str, step: str) -> str:
     """Return one step of a script as a command, without the coverage that a part of the tests would fail."""
     step = re.sub(r"^(pnpm exec|pnpm|yarn run|yarn|npx)\s+|\s--coverage(?!\S)", "", step)
     if folder:
-        return in_folder(folder, f'PATH="$PWD/node_modules/.bin:$PATH" {step}')
+        return in_folder(folder, f'PATH="$PWD/node_modules/.bin:$PATH" {step} "$@"') + " sh"
     return step if re.fullmatch(r"[\w-]+( [\w=./:,@-]+)*", step) else shell(f'{step} "$@"') + " sh"
+
+
+def _npm(folder: str, command: str) -> str:
+    return f"npm {command} {shlex.quote(f'--prefix={folder}')}" if folder else f"npm {command}"

@@ -77,9 +77,9 @@ def upwards(folder: str) -> list[str]:
     return ["/".join(parts[:length]) for length in range(len(parts), -1, -1)]
 
 
-def in_folder(folder: str, command: str) -> str:
-    """Return the command as it is run from the top. Words that are added to it still reach the program."""
-    return shell(f'cd {shlex.quote("./" + folder)} && {command} "$@"') + " sh" if folder else command
+def in_folder(folder: str, script: str) -> str:
+    """Return a command of this folder as it is run from the top."""
+    return shell(f"cd {shlex.quote(f'./{folder}')} && {script}") if folder else script
 
 
 def shell(script: str) -> str:

@@ -120,6 +120,11 @@ class TaskCheck:
             return survey.passes(self.tests, answer) if metric == HIDDEN else bool(answer.metrics[metric])
 
         reasons, first_untouched = [], cache(lambda: score(survey.untouched))
+        # Most commits that make no task show it here, before their solution's own install is made.
+        if hasty and first_untouched().metrics[metric]:
+            cases = trial_of(first_untouched()).cases.values()
+            if all(case.status == "passed" for case in cases):
+                return TaskFault(Flaw.PASSES_UNTOUCHED)
         for tree in filter(None, (survey.solved, survey.untouched)):
             solved = tree is survey.solved
             answers = [score(tree) if solved else first_untouched()]
@@ -131,7 +136,6 @@ class TaskCheck:
                 self.tests, self.reported = survey.tests_from(answers), bool(trial_of(answers[0]).cases)
             if metric == HIDDEN and not solved:
                 self.unmet = self.tests.unmet(trial_of(answers[0]))
-            # Where the untouched tree passes too, repeats of the solution would be for nothing.
             settled = passes(answers[0]) != solved or (hasty and solved and passes(first_untouched()))
             if not (hasty and settled):
                 answers += [score(tree) for _ in range(repeats - 1)]
