@@ -12,7 +12,6 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trysquare.archive.files import write
 from trysquare.errors import Refusal
 from trysquare.execution.host import Host
 from trysquare.launch.events import Advanced, Events, Progress
@@ -21,22 +20,24 @@ from trysquare.spec.schema import TaskEntry
 from trysquare.spec.tasks import default_protected, load_entry, resolve
 from trysquare.suites import history
 from trysquare.suites.check_pool import CheckPool
+from trysquare.suites.commit_commands import CommitCommands
 from trysquare.suites.history import Commit, Dropped
-from trysquare.suites.interface import interface
+from trysquare.suites.interface import acceptance, interface
+from trysquare.suites.literals import expected_outputs, needed_literals
 from trysquare.suites.new_names import is_private, needed_names
 from trysquare.suites.prompts import draft_prompt
-from trysquare.suites.source_text import SourceText
-from trysquare.suites.spread import spread
+from trysquare.suites.source_text import SourceText, patched_files
+from trysquare.suites.spread import Place, spread
 from trysquare.suites.task_check import Flaw, TaskCheck, TaskFault
 from trysquare.suites.task_folder import TaskDraft, TaskFolder
-from trysquare.suites.test_setup import TestSetup
+from trysquare.suites.test_setup import TestSetup, with_tests
+from trysquare.suites.tried_commits import KEPT, TriedCommits
 from trysquare.validators.base import BadAnswer
 from trysquare.wording import counted, shown
 from trysquare.workspace.repository import Repository
 from trysquare.workspace.source import pin
 
-_KEPT = "kept"
-_RULES = 2
+_RULES = 3
 """Raising this has the commits that earlier rules dropped tried again."""
 _BROKEN = (Flaw.FAILS_SOLVED, Flaw.UNPREPARED, Flaw.SLOW)
 _PATIENCE = 10
@@ -59,33 +60,12 @@ class MiningOptions(Struct, frozen=True, kw_only=True):
     retry: bool
 
 
-class TriedCommits:
-    """Remembers what became of each commit that was tried, so that none is tried twice in the same way."""
-
-    def __init__(self, path: Path, settings: str) -> None:
-        self._path = path
-        self._settings = settings
-        try:
-            data = path.read_bytes() if path.exists() else b"{}"
-            self._outcomes = msgspec.json.decode(data, type=dict[str, tuple[str, str]])
-        except msgspec.DecodeError as error:
-            raise Refusal(f"{path} is damaged ({error}). Delete it, to try every commit again.") from None
-
-    def get(self, task: str) -> str | None:
-        settings, outcome = self._outcomes.get(task, ("", ""))
-        return outcome if settings == self._settings or outcome == _KEPT else None
-
-    def set(self, task: str, outcome: str) -> None:
-        self._outcomes[task] = (self._settings, outcome)
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        write(self._path, msgspec.json.encode(self._outcomes))
-
-
 class Miner:
     def __init__(
         self,
         tasks_folder: TaskFolder,
         test_setup: TestSetup,
+        commands: CommitCommands,
         search: MiningOptions,
         host: Host,
         pool: CheckPool,
@@ -93,12 +73,13 @@ class Miner:
     ) -> None:
         self._tasks_folder = tasks_folder
         self._test_setup = test_setup
+        self._commands = commands
         self._search = search
         self._pool = pool
         self._events = events
         self._image = tasks_folder.scenario.agent.image if tasks_folder.scenario else None
-        machine, commands = host.machine, test_setup.fingerprint(tasks_folder.reader())
-        settings = [_RULES, commands, search.test_globs, search.repeats, host.limits.timeout]
+        machine, given = host.machine, test_setup.fingerprint(tasks_folder.reader())
+        settings = [_RULES, given, search.test_globs, search.repeats, host.limits.timeout]
         tried_with = digest([settings, self._image, machine.isolation])[:12]
         self._tried = TriedCommits(tasks_folder.folder / "tasks/mined.json", tried_with)
         self._dropped: Counter[str] = Counter()
@@ -117,8 +98,8 @@ class Miner:
         events.emit(Progress("commits", len(fresh)))
         drafts = self._drafts(fresh if kept < search.limit else [], self._tasks_folder.file.exists())
         ordered = spread(drafts, lambda draft: draft.place, _WEIGHED_PER_TASK * search.limit)
-        for draft, (fault, reported) in self._pool.each(self._try, ordered):
-            self._record(replace(draft, report=draft.report or reported), fault)
+        for _, (draft, fault) in self._pool.each(self._try, ordered):
+            self._record(draft, fault)
             kept += not fault
             broken += bool(fault and fault.flaw in _BROKEN)
             if kept == search.limit:
@@ -138,9 +119,9 @@ class Miner:
         for commit in commits:
             outcome = self._tried.get(_task_id(commit))
             try:
-                if outcome == _KEPT and has_file:
+                if outcome == KEPT and has_file:
                     raise Dropped("was kept before, and you removed it")
-                if outcome and outcome != _KEPT and not self._search.retry:
+                if outcome and outcome != KEPT and not self._search.retry:
                     raise Dropped(outcome)
                 yield self._draft(commit)
             except Dropped as why:
@@ -156,33 +137,45 @@ class Miner:
         needed = needed_names(parts.code, tests, self._clone, commit.parents[0])
         if any(is_private(name, path) for name, path in needed.items()):
             raise Dropped("has tests that need new private names")
-        section = interface(parts.code, parts.test_changes, needed)
+        # `tasks check` sees only the patch, and must find no text there that the prompt lacks.
+        patched, etalon = patched_files(parts.solution.decode(errors="replace")), commit.parents[0]
+        literals = needed_literals(patched, tests, self._clone, etalon)
+        examples = expected_outputs(parts.code, parts.test_changes, self._clone, etalon)
+        section = interface(parts.code, parts.test_changes, needed, literals, examples)
         if not (prompt := draft_prompt(parts.message, parts.documents, parts.code, section)):
             raise Dropped("has no message to make a prompt of")
         try:
             Repository(self._clone, self._search.repo, ours=True).check_supported(commit.parents)
         except Refusal:
             raise Dropped("has files that the partial clone cannot get") from None
-        command = self._test_setup.command_for(parts.tests)
+        try:
+            own, after = self._commands.at(etalon), self._commands.at(commit.id)
+        except Refusal:
+            raise Dropped("has a manifest that does not parse") from None
+        if own.test != after.test:
+            raise Dropped("changes how the tests are run")
+        command = with_tests(own.test, parts.tests, folder=own.folder)
         return TaskDraft(
             id=_task_id(commit),
             repo=self._search.repo,
-            etalon=commit.parents[0],
+            etalon=etalon,
+            test_changes=parts.test_changes,
             prompt=prompt,
             hidden=parts.tests,
             command=command,
             solution=parts.solution,
-            keys=self._test_setup.keys,
+            keys=own.keys | self._test_setup.keys,
             report=self._test_setup.report,
-            place=(
+            place=Place(
                 str(Path(max(parts.lines, key=parts.lines.__getitem__)).parent),
                 sum(parts.lines.values()),
+                history.manifests_id(self._clone, etalon) if self._test_setup.task.install else "",
             ),
             protected=(*globs, *default_protected(parts.tests, command)) if globs else None,
         )
 
-    def _try(self, draft: TaskDraft) -> tuple[TaskFault | None, bool]:
-        """Return what is wrong with the task, if anything, and whether its runner reported each test."""
+    def _try(self, draft: TaskDraft) -> tuple[TaskDraft, TaskFault | None]:
+        """Return the draft with what its tests have shown, and what is wrong with the task, if anything."""
         reader = self._tasks_folder.reader()
         # It goes through its files, so that the task that is tried is the one that a scenario will load.
         with TemporaryDirectory(dir=self._pool.executor.scratch) as folder:
@@ -210,8 +203,12 @@ class Miner:
                 fault = fault or check.leak(history=True)
                 self._pool.executor.discard(inputs, draft.etalon)
         except BadAnswer as error:
-            raise Refusal(f"{error}\nInstall that program, or correct --test-command.") from None
-        return fault, check.reported
+            if not inputs.install:
+                raise Refusal(f"{error}\nInstall that program, or correct --test-command.") from None
+            # Another commit's install may well have the program.
+            fault = TaskFault(Flaw.UNPREPARED, str(error))
+        prompt = draft.prompt + acceptance(check.unmet, draft.test_changes)
+        return replace(draft, prompt=prompt, report=draft.report or check.reported), fault
 
     def _record(self, draft: TaskDraft, fault: TaskFault | None) -> None:
         if fault:
@@ -220,7 +217,7 @@ class Miner:
                 self._failure = f"{draft.id}  {draft.title}: {fault.flaw}:\n{indent(fault.detail, '    ')}"
         else:
             self._tasks_folder.add(draft)
-        self._tried.set(draft.id, fault.flaw.value if fault else _KEPT)
+        self._tried.set(draft.id, fault.flaw.value if fault else KEPT)
         self._events.say(
             f"--  {draft.id}  {draft.title}: {fault.flaw}" if fault else f"ok  {draft.id}  {draft.title}"
         )
