@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+from contextlib import nullcontext
 
 import pytest
 
@@ -13,6 +14,7 @@ from tests.support import wait_for
 from trysquare.agents.login_copy import expiry, lend, settle
 from trysquare.agents.logins import Login
 from trysquare.errors import Interrupted
+from trysquare.processes.runner import Command, Processes
 
 
 def entry(name, seconds):
@@ -77,6 +79,22 @@ def test_a_token_that_the_agent_stores_after_the_launch_was_killed_reaches_the_u
     os.waitpid(launch, 0)
     loans.save("a", renewed := {"own": entry("second", 9000)})
     wait_for(lambda: loans.read("") == renewed, 10)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("lasts", "another_may_renew", "seconds"),
+    [(-60, False, (4, 8)), (9000, False, (0, 3)), (1600, True, (0, 3))],
+)
+def test_with_no_proxy_only_an_agent_whose_token_is_due_gets_a_few_seconds_more(
+    loans, lasts, another_may_renew, seconds
+):
+    loans.save("", {"own": entry("first", lasts)})
+    with loans.lend("b") if another_may_renew else nullcontext(), loans.lend("a"), Processes() as processes:
+        started = time.monotonic()
+        outcome = processes.run(Command(["/bin/sleep", "60"], loans.root, {}), loans.root / "a/logs", 0.1, 1)
+        assert seconds[0] < time.monotonic() - started < seconds[1]
+    assert (outcome.how, round(outcome.seconds)) == ("timeout", 0)
 
 
 @pytest.mark.parametrize("left", [{}, {"own": {"type": "oauth", "access": "", "refresh": ""}}, "torn"])

@@ -1,5 +1,7 @@
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +25,15 @@ def enclose(lab, prefix):
         return subprocess.Popen(argv, cwd=lab.folder, env={"PATH": "/usr/bin:/bin"} | lab.env, **pipes)
 
     lab.start = start
+
+
+def launched_in(folder):
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if path.read_bytes().split(b"\0")[1:3] == [b"-m", b"trysquare"] and path.with_name(
+                "cwd"
+            ).samefile(folder):
+                yield path
 
 
 @pytest.fixture

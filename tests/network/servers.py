@@ -139,6 +139,7 @@ class Provider(ScriptedModel):
         self.context, self.lock = context, threading.Lock()
         self.RequestHandlerClass = type("Handler", (_Renewals, self.RequestHandlerClass), {})
         self.refresh_token, self.access_token, self.spent = "refresh-token-0", None, []
+        self.hold_answer = lambda: None
 
     def finish_request(self, request, client_address):
         with suppress(OSError), self.context.wrap_socket(request.dup(), server_side=True) as secure:
@@ -151,6 +152,7 @@ class Provider(ScriptedModel):
                 return 400, {"error": "invalid_grant"}
             self.refresh_token = f"refresh-token-{len(self.spent)}"
             self.access_token = token(f"access-{len(self.spent)}", time.time() + 36_000)
+        self.hold_answer()
         tokens = dict.fromkeys(("access_token", "id_token"), self.access_token)
         return 200, tokens | {
             "refresh_token": self.refresh_token,

@@ -10,6 +10,7 @@ import pytest
 
 from tests import own_network
 from tests.agents import dialects
+from tests.network.conftest import launched_in
 from tests.network.servers import (
     FIX,
     PROVIDER_HOSTS,
@@ -20,7 +21,7 @@ from tests.network.servers import (
     certificates,
     token,
 )
-from tests.support import wait_for, write
+from tests.support import alive, wait_for, write
 from trysquare.rehearsal.script import Reply
 
 pytestmark = pytest.mark.real_agents
@@ -119,15 +120,52 @@ def test_three_runs_that_find_the_token_expired_renew_it_once_and_the_user_keeps
     assert not [secret for secret in ("refresh-token-", provider.access_token) if secret in archived(stage)]
 
 
-def test_a_token_that_was_renewed_before_the_launch_is_killed_reaches_the_user(stage):
+@pytest.mark.parametrize(
+    ("cli", "end", "network"),
+    [
+        *((cli, "SIGKILL", "sealed") for cli in dialects.CLIS),
+        ("codex", "SIGINT", "sealed"),
+        ("pi", "SIGTERM", "company"),
+        ("codex", "SIGKILL", "host"),
+    ],
+)
+def test_a_token_that_is_on_its_way_when_the_launch_is_ended_reaches_the_user(stage, cli, end, network):
+    stage.scenario["task"]["network"] = "host" if network == "host" else []
+    with provider_for(stage, cli, subscription=True, company=network == "company") as provider:
+        stage.replies(Reply(fault="hang"))
+        provider.hold_answer = lambda: time.sleep(3)
+        launch = stage.start("run")
+        wait_for(lambda: provider.spent)
+        [process] = launched_in(stage.folder)
+        os.kill(int(process.parent.name), signal.Signals[end])
+        launch.communicate()
+        wait_for(lambda: "refresh-token-1" in (stage.home / LOGINS[cli]).read_text(), 15)
+        wait_for(lambda: not alive(str(stage.workdir)), 15)
+        provider.closing.set()
+    assert provider.spent == ["refresh-token-0"]
+    assert network == "host" or not provider.received
+
+
+def test_a_token_that_is_on_its_way_at_the_timeout_reaches_the_user(stage):
+    stage.scenario["protocol"]["timeout"] = 6
+    with provider_for(stage, "codex", subscription=True, company=False) as provider:
+        provider.hold_answer = lambda: time.sleep(7)
+        stage("run", code=1)
+    assert "refresh-token-1" in (stage.home / LOGINS["codex"]).read_text()
+    assert (provider.spent, provider.received) == (["refresh-token-0"], [])
+    assert "timed out after 6" in stage.row()["detail"]
+
+
+def test_an_agent_that_has_renewed_is_ended_at_once(stage):
     with provider_for(stage, "codex", subscription=True, company=False) as provider:
         stage.replies(Reply(fault="hang"))
         launch = stage.start("run")
         wait_for(lambda: provider.received)
-        os.kill(launch.pid, signal.SIGKILL)
-        launch.communicate()
-        wait_for(lambda: "refresh-token-1" in (stage.home / LOGINS["codex"]).read_text(), 10)
+        [process] = launched_in(stage.folder)
+        os.kill(int(process.parent.name), signal.SIGINT)
+        launch.communicate(timeout=3)
         provider.closing.set()
+    assert "refresh-token-1" in (stage.home / LOGINS["codex"]).read_text()
 
 
 @pytest.mark.parametrize(

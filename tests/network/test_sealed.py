@@ -3,11 +3,11 @@
 import hashlib
 import json
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from tests.network.conftest import launched_in
 from tests.network.servers import FIX, PROXY_LOGIN
 from tests.support import ROOT, USAGE, wait_for, write
 from trysquare.errors import Refusal
@@ -163,15 +163,6 @@ def test_a_stream_of_100_megabytes_passes_in_bounded_memory(sealed):
     launch.communicate()
     assert sealed.log().startswith("100000000\n")
     assert int(status.partition("VmHWM:")[2].split()[0]) < 80_000
-
-
-def launched_in(folder):
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        with suppress(OSError):
-            if path.read_bytes().split(b"\0")[1:3] == [b"-m", b"trysquare"] and path.with_name(
-                "cwd"
-            ).samefile(folder):
-                yield path
 
 
 @pytest.mark.slow

@@ -50,6 +50,8 @@ _SUBSCRIPTIONS = {
     "openai-codex": "auth.openai.com",
     "xai": "auth.x.ai",
 }
+RENEWAL_HOSTS = frozenset(" ".join(_SUBSCRIPTIONS.values()).split()) - set(_MODELS.values())
+"""These renew logins, and serve no model."""
 
 
 def provider_hosts(provider: str) -> list[str]:

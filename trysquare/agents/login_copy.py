@@ -1,8 +1,8 @@
 """Lends a run a copy of the user's login, and brings a renewed token back.
 
 A refresh token works once. So one run at a time holds a lock and gets it. Any other gets the access token
-alone, and waits unless that will outlast the run. A process of its own keeps each copy in step with the
-user's file, so that a renewed token gets there at once, even if the launch is killed.
+alone, and waits unless that will outlast the run. A process of its own, `login_keeper`, keeps each copy in
+step with the user's file, so that a renewed token gets there at once, even if the launch is killed.
 """
 
 import base64
@@ -11,7 +11,6 @@ import json
 import math
 import os
 import re
-import select
 import subprocess
 import sys
 import time
@@ -26,13 +25,13 @@ from msgspec import Struct
 
 from trysquare.agents.logins import Login, content, credentials, is_own_file
 from trysquare.errors import Interrupted
+from trysquare.network.door import Door
+from trysquare.processes.supervisor import HOLD
 
 Entries = dict[str, Any]
 RENEWS_EARLY = 600
 """An agent may renew a token this many seconds before it expires."""
-_TICK = 0.05
-_OUTLIVES_THE_LAUNCH = 5
-"""An agent is gone within this many seconds of its launch's death."""
+TICK = 0.05
 _REFRESH = re.compile(r"refresh(_?token)?", re.IGNORECASE)
 
 
@@ -62,7 +61,9 @@ class _Loan(Struct):
 
 
 @contextmanager
-def lend(login: Login, folder: Path, seconds: float, stopped: Callable[[], bool]) -> Iterator[None]:
+def lend(
+    login: Login, folder: Path, seconds: float, stopped: Callable[[], bool], door: Door | None = None
+) -> Iterator[None]:
     """Put a copy in `folder`'s home for a run of at most `seconds`. This may have to wait for another run."""
     file = login.file.resolve()
     loan = _Loan(str(file), login.name, login.keys, may_renew=False)
@@ -77,20 +78,39 @@ def lend(login: Login, folder: Path, seconds: float, stopped: Callable[[], bool]
                 break
             if stopped():
                 raise Interrupted
-            time.sleep(_TICK)
+            time.sleep(TICK)
         (folder / "home" / login.name).parent.mkdir(parents=True, exist_ok=True)
         loan.give(loan.users(), folder)
-        keeper = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, folder],
+        stack.callback(settle, folder)
+        keeper = _start_keeper(folder, lock, door, loan.may_renew and expiry(loan.lent) < math.inf)
+        stack.callback(keeper.communicate, b".")
+        yield
+
+
+def _start_keeper(folder: Path, lock: int, door: Door | None, can_renew: bool) -> "subprocess.Popen[bytes]":
+    """Start the keeper. For a run that can renew, it holds the agent's end back and takes over its door."""
+    with ExitStack() as stack:
+        passed: list[int] = []
+        if can_renew:
+            (folder / "logs").mkdir(exist_ok=True)
+            os.mkfifo(hold := folder / "logs" / HOLD, 0o600)
+            passed.append(stack.enter_context(hold.open("r+b", 0)).fileno())
+            passed += [stack.enter_context(door.listen()).fileno()] if door else []
+        words = [",".join(map(str, passed)), *((door.folder, *door.allowed) if door else ())]
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "trysquare.agents.login_keeper", folder, *words],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            pass_fds=[lock],
+            pass_fds=[lock, *passed],
+            env=os.environ | (door.upstream if door else {}),
             start_new_session=True,
         )
-        stack.callback(settle, folder)
-        stack.callback(keeper.communicate, b".")
-        yield
+
+
+def lent(folder: Path) -> Entries:
+    """Return the user's entries as they were when the copy last agreed with them."""
+    return msgspec.json.decode((folder / "login.json").read_bytes(), type=_Loan).lent
 
 
 def settle(folder: Path) -> dict[str, str]:
@@ -160,17 +180,3 @@ def _write_private(path: Path, data: bytes) -> None:
         with open(os.open(path, os.O_WRONLY | os.O_NOFOLLOW), "wb") as file:  # noqa: PTH123
             file.write(data)
             file.truncate()
-
-
-def _keep_in_step(folder: Path) -> None:
-    """Settle again and again, until the launch says that the run is over, or has been dead for a while."""
-    deadline = math.inf
-    while time.monotonic() < deadline:
-        with suppress(OSError):
-            settle(folder)
-        if select.select([0] if deadline == math.inf else [], [], [], _TICK)[0]:
-            deadline = 0 if os.read(0, 1) else time.monotonic() + _OUTLIVES_THE_LAUNCH
-
-
-if __name__ == "__main__":
-    _keep_in_step(Path(sys.argv[1]))

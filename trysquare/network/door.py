@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from trysquare.spec.network import local_services
+
 if TYPE_CHECKING:
     import socket
 
@@ -28,8 +30,14 @@ class Door(Struct, frozen=True):
     """The way out of a private network."""
 
     folder: Path
-    services: dict[int, str] = {}
-    """These ports of the private loopback lead to the same port of this machine, each at its address."""
+    allowed: tuple[str, ...] = ()
+    upstream: dict[str, str] = {}
+    """These variables name the user's own proxy, if any."""
+
+    @property
+    def services(self) -> dict[int, str]:
+        """These ports of the private loopback lead to the same port of this machine, each at its address."""
+        return local_services(self.allowed)
 
     @property
     def opener(self) -> list[str]:
@@ -51,7 +59,7 @@ class Door(Struct, frozen=True):
         return {name: os.path.abspath(path) for name, path in paths.items() if os.path.exists(path)}  # noqa: PTH100, PTH110
 
     def listen(self) -> "socket.socket":
-        """Return the socket at which the opener delivers."""
+        """Return the socket at which the opener delivers from now on, in place of any earlier one."""
         # Only a launch needs these, and every command imports this module.
         import socket
 

@@ -10,41 +10,48 @@ from functools import partial
 from pathlib import Path
 
 from trysquare.network.door import PROXY_PORT, Door
-from trysquare.network.upstream import Streams, Upstream
+from trysquare.network.relay import BROKEN, both_ways, forward
+from trysquare.network.upstream import VARIABLES, Streams, Upstream
+from trysquare.network.valve import Valve
 from trysquare.network.visits import Visits
-from trysquare.spec.network import allows, is_local, joined, local_services
+from trysquare.spec.network import allows, is_local, joined
 
-_BLOCK = 1 << 16
 _SECONDS_TO_CONNECT = 60
 _REQUEST = re.compile(
     rb"(?P<method>[A-Z]+) (?P<scheme>http://|ws://)?(?P<host>[\w.-]{1,253}|\[[\da-fA-F:.]+\])"
     rb"(:(?P<port>\d{1,5}))?(?P<path>[/?]\S*)? (?P<version>HTTP/1\.[01])"
 )
-_FOR_THIS_HOP = (b"proxy-connection", b"proxy-authorization", b"keep-alive", b"connection")
-_BROKEN = (OSError, EOFError, ValueError, OverflowError, asyncio.LimitOverrunError)
 
 
 @contextmanager
 def proxy(folder: Path, allowed: Collection[str], variables: Mapping[str, str]) -> Iterator[Door]:
     """Serve the commands that are given this door. `variables` name the user's own proxy, if any."""
-    door = Door(folder, local_services(allowed))
-    with door.listen() as deliveries, closing(loop := asyncio.new_event_loop()):
-        server, done = _Server(door, allowed, Upstream(variables)), asyncio.Event()
+    door = Door(folder, tuple(allowed), {name: variables[name] for name in VARIABLES if name in variables})
+    with serving(door, door.listen(), Valve()):
+        yield door
+
+
+@contextmanager
+def serving(door: Door, deliveries: socket.socket, valve: Valve) -> Iterator[None]:
+    """Serve the door, whose socket is `deliveries`, on a thread of this process."""
+    with deliveries, closing(loop := asyncio.new_event_loop()):
+        server, done = _Server(door, valve), asyncio.Event()
         thread = threading.Thread(target=loop.run_until_complete, args=[server.serve(deliveries, done)])
         thread.daemon = True
         thread.start()
         try:
-            yield door
+            yield
         finally:
             loop.call_soon_threadsafe(done.set)
             thread.join()
 
 
 class _Server:
-    def __init__(self, door: Door, allowed: Collection[str], upstream: Upstream) -> None:
+    def __init__(self, door: Door, valve: Valve) -> None:
         self._services = door.services
-        self._allowed = allowed
-        self._upstream = upstream
+        self._allowed = door.allowed
+        self._upstream = Upstream(door.upstream)
+        self._valve = valve
         self._visits = Visits(door.folder)
         self._sockets = ExitStack()
         self._tasks: set[asyncio.Future[None]] = set()
@@ -91,16 +98,17 @@ class _Server:
                 await asyncio.sleep(0.1)  # We are out of descriptors until a connection ends.
 
     async def _answer(self, connection: socket.socket, port: int) -> None:
-        with suppress(*_BROKEN), ExitStack() as stack:
+        with suppress(*BROKEN), ExitStack() as stack:
             client = await asyncio.open_connection(sock=connection)
             stack.callback(client[1].transport.abort)
+            await (check := partial(self._valve.let_out, client[1]))()
             if port == PROXY_PORT:
                 await self._serve_request(client, stack)
             else:
                 self._visits.note(joined(self._services[port], port), allowed=True)
                 server = await asyncio.open_connection(self._services[port], port)
                 stack.callback(server[1].transport.abort)
-                await _both_ways(client, server)
+                await both_ways(client, server, check)
             client[1].close()
             await client[1].wait_closed()
 
@@ -120,16 +128,18 @@ class _Server:
                     server, login = await self._upstream.plain(host, port)
                 else:
                     server = await self._upstream.tunnel(host, port)
-        except _BROKEN as error:
+        except BROKEN as error:
             return reply("502 Bad Gateway", f"Cannot connect to {host}: {error or 'no answer'}")
         stack.callback(server[1].transport.abort)
+        check = stack.enter_context(self._valve.tunnel(host, client[1]))
         if not request["scheme"]:
             client[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")
-            return await _both_ways(client, server)
+            return await both_ways(client, server, check)
         path = b"/" + (request["path"] or b"").removeprefix(b"/")
         direct = b" ".join([request["method"], path, request["version"]])
         server[1].write(direct + b"\r\n" if login is None else line + b"\r\n" + login)
-        return await _forward(headers, client, server)
+        await check()
+        return await forward(headers, client, server, check)
 
 
 def _reply(writer: asyncio.StreamWriter, status: str, text: str) -> None:
@@ -137,68 +147,6 @@ def _reply(writer: asyncio.StreamWriter, status: str, text: str) -> None:
     writer.write(
         f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body
     )
-
-
-async def _forward(headers: list[bytes], client: Streams, server: Streams) -> None:
-    """Pass on one plain request and its answer. A second on the same connection could name another host."""
-    fields = {name.strip().lower(): value for name, _, value in (line.partition(b":") for line in headers)}
-    upgrades = b"upgrade" in fields
-    kept = [line for line in headers if line.partition(b":")[0].lower() not in _FOR_THIS_HOP]
-    server[1].write(
-        b"\r\n".join([*kept, b"Connection: Upgrade" if upgrades else b"Connection: close", b"\r\n"])
-    )
-    sending = asyncio.ensure_future(_send_body(fields, client[0], server[1]))
-    try:
-        client[1].write(status := await server[0].readline())
-        if upgrades and status.split()[1:2] == [b"101"]:
-            await sending
-            await _both_ways(client, server)
-        else:
-            await _copy(server[0], client[1])
-    finally:
-        sending.cancel()
-
-
-async def _send_body(
-    fields: dict[bytes, bytes], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-) -> None:
-    with suppress(*_BROKEN):
-        if b"chunked" not in fields.get(b"transfer-encoding", b"").lower():
-            await _copy(reader, writer, int(fields.get(b"content-length", 0)))
-            return
-        while size := int((line := await reader.readline()).partition(b";")[0], 16):
-            writer.write(line)
-            await _copy(reader, writer, size + 2)
-        while line.strip():
-            writer.write(line)
-            line = await reader.readline()
-        writer.write(line)
-
-
-async def _copy(
-    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, size: float = float("inf")
-) -> None:
-    """Copy up to `size` bytes, and read no faster than they can be written."""
-    while size > 0 and (block := await reader.read(int(min(size, _BLOCK)))):
-        size -= len(block)
-        writer.write(block)
-        await writer.drain()
-
-
-async def _both_ways(client: Streams, server: Streams) -> None:
-    """Copy until the server has finished. A client that has finished sending may still wait for an answer."""
-
-    async def send() -> None:
-        with suppress(*_BROKEN):
-            await _copy(client[0], server[1])
-            if server[1].can_write_eof():
-                server[1].write_eof()
-
-    sending = asyncio.ensure_future(send())
-    try:
-        await _copy(server[0], client[1])
-    finally:
-        sending.cancel()
 
 
 def _listening_here() -> set[int]:

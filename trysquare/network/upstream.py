@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from trysquare.network.door import PROXY_VARIABLES
 from trysquare.spec.network import is_local, split
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+VARIABLES = (*PROXY_VARIABLES, "NO_PROXY", "no_proxy", "NODE_EXTRA_CA_CERTS")
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 
 

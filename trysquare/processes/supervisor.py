@@ -22,6 +22,10 @@ LAST_MOMENT = 0.2
 GRACE = 2.0
 TICK = 0.25
 LONGEST_CLEANUP = 60
+HOLD = "hold"
+"""A process that reads a pipe of this name in the log folder is told before the command is ended.
+The command is then left alone until that process closes the pipe, or for LONGEST_HOLD seconds."""
+LONGEST_HOLD = 30
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -98,6 +102,14 @@ class Child:
             return False
         return True
 
+    def wait_for_hold(self, logs: str) -> None:
+        deadline = self.seconds + LONGEST_HOLD
+        with contextlib.suppress(OSError):  # There is no such pipe, or nothing reads it any more.
+            while self.code is None and self.seconds < deadline:
+                with open(os.open(f"{logs}/{HOLD}", os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as pipe:  # noqa: PTH123
+                    pipe.write(b".")
+                self.watch(0.01)
+
     def end(self, request: "dict[str, Any]") -> None:
         if self.code is None:
             send(-self.pid, signal.SIGTERM)
@@ -168,6 +180,7 @@ def run_command(request: "dict[str, Any]", wakeup: int, lifeline: int) -> str:
     if how == "interrupted" and child.watch(LAST_MOMENT) == "exited" and child.code == 0:
         how = "exited"
     seconds = child.seconds
+    child.wait_for_hold(request["logs"])
     child.end(request)
     if how == "exited" and child.code == request["unstarted"]:
         with open(f"{request['logs']}/stderr", "rb") as errors:  # noqa: PTH123
