@@ -142,10 +142,10 @@ def _run_agent(
     )
     env, login = host.named_variables | invocation.env, invocation.login
     with (
-        login_copy.lend(login, folder, host.limits.timeout, host.processes.stopped)
+        host.networked(workspace, inputs.network, invocation.hosts, env) as workspace,
+        login_copy.lend(login, folder, host.limits.timeout, host.processes.stopped, workspace.door)
         if login
         else nullcontext(),
-        host.networked(workspace, inputs.network, invocation.hosts, env) as workspace,
     ):
         write(folder / "started.json", msgspec.json.encode(attempt))
         workspace.run(invocation.argv, stdin=folder / "prompt", env=env, reads=invocation.reads)
