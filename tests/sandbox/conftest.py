@@ -1,3 +1,3 @@
-from tests.sandbox.engine import contained, engine
+from tests.sandbox.engine import contained, docker, engine
 
-__all__ = ["contained", "engine"]
+__all__ = ["contained", "docker", "engine"]

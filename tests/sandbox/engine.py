@@ -33,11 +33,10 @@ class Engine:
             "CONTAINERS_CONF": str(folder / "containers.conf"),
             "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf"),
         }
-        self._home = {"HOME": str(folder)}
+        self.folder, self.own_env = folder, os.environ | self.env | {"HOME": str(folder)}
 
     def __call__(self, *arguments, stdin=b""):
-        env = os.environ | self.env | self._home
-        done = subprocess.run(["podman", *arguments], env=env, input=stdin, capture_output=True)
+        done = subprocess.run(["podman", *arguments], env=self.own_env, input=stdin, capture_output=True)
         assert done.returncode == 0, done.stderr.decode()
         return done.stdout.decode().split()
 
@@ -70,6 +69,23 @@ def engine():
         podman.build(IMAGE)
         yield podman
         podman("rm", "--all", "--force")
+
+
+@pytest.fixture
+def docker(engine, monkeypatch):
+    """Docker's client, in front of podman's service."""
+    need(shutil.which("docker"), "docker is not installed")
+    address = engine.folder / "service"
+    argv = ["podman", "system", "service", "--time=0", f"unix://{address}"]
+    with subprocess.Popen(argv, env=engine.own_env, stderr=subprocess.DEVNULL) as service:
+        try:
+            wait_for(address.exists)
+            monkeypatch.setenv("DOCKER_HOST", f"unix://{address}")
+            yield engine
+            wait_for(lambda: not engine.containers(), 20)
+        finally:
+            service.terminate()
+            address.unlink(missing_ok=True)
 
 
 @pytest.fixture

@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,9 +13,14 @@ import pytest
 from tests.sandbox.engine import IMAGE
 from tests.support import ROOT, alive, wait_for
 from trysquare.errors import Refusal
+from trysquare.network.door import Door
+from trysquare.network.proxy import proxy
+from trysquare.network.visits import Visits
+from trysquare.processes.runner import Processes, output_tail
 from trysquare.sandbox import choose
 from trysquare.sandbox.base import Container, Job, Place
-from trysquare.spec.model import Isolation
+from trysquare.spec.model import Isolation, Limits
+from trysquare.workspace.workspace import Workspace
 
 slow = pytest.mark.slow
 
@@ -150,6 +157,55 @@ def test_no_probe_outlives_its_timeout_or_a_killed_harness(contained, engine):
     launch.send_signal(signal.SIGKILL)
     launch.communicate()
     wait_for(lambda: not alive(nap) and not engine.containers())
+
+
+@slow
+@pytest.mark.parametrize(
+    ("backend", "can_enter", "containers"), [("podman", True, 1), ("docker", True, 1), ("docker", False, 2)]
+)
+def test_a_private_network_takes_a_second_container_only_where_it_cannot_be_entered(
+    docker, tmp_path, monkeypatch, backend, can_enter, containers
+):
+    for name, value in docker.env.items():
+        monkeypatch.setenv(name, value)
+    sandbox = choose(Isolation(backend))
+    sandbox.can_enter, image = can_enter, Container(sandbox.identify(IMAGE))
+    (tree := tmp_path / "tree").mkdir()
+    # The proxy is allowed no host, so it connects to none.
+    script = "ls -A ~ /sys/class/net; wget -q http://fixes.example.org/; touch on"
+    with Processes() as processes, proxy(tmp_path / "door", [], {}) as door, ThreadPoolExecutor() as threads:
+        workspace = Workspace(
+            tree, tmp_path, sandbox, processes, Limits(timeout=30), image, sealed=True, door=door
+        )
+        run = threads.submit(workspace.run, ["sh", "-c", f"{script}; until test -e go; do sleep 0.1; done"])
+        wait_for(lambda: (tree / "on").exists() or run.done())
+        running = docker.containers()
+        (tree / "go").touch()
+        assert (run.result().ok, len(running)) == (True, containers), output_tail(workspace.logs)
+    assert (workspace.logs / "stdout").read_text().split() == ["/home/agent:", "/sys/class/net:", "lo"]
+    assert Visits(door.folder).refused == ["fixes.example.org"]
+
+
+@slow
+def test_an_engine_that_loses_exit_codes_is_refused_before_any_spend(contained):
+    """Docker's client does so in front of the service of podman 4.3."""
+    lab = contained
+    lab.write({"../bin/podman": f'#!/bin/sh\n{shutil.which("podman")} "$@"; exit 0\n'})
+    lab.env["PATH"] = f"{lab.root}/bin:{os.environ['PATH']}"
+    assert "Mend the engine until this prints 3" in lab("run", code=1)
+    assert not (lab.folder / "out").exists()
+
+
+@slow
+def test_a_container_whose_network_gets_no_proxy_does_not_start_its_command(engine, tmp_path, monkeypatch):
+    for name, value in engine.env.items():
+        monkeypatch.setenv(name, value)
+    sandbox = choose(Isolation("podman"))
+    with Processes() as processes:
+        image, door = Container(sandbox.identify(IMAGE)), Door(tmp_path)
+        workspace = Workspace(tmp_path, tmp_path, sandbox, processes, Limits(timeout=30), image, door=door)
+        assert workspace.run(["echo", "started"]).how == "unstarted"
+    assert output_tail(workspace.logs).startswith("the private network cannot be given its proxy")
 
 
 @slow

@@ -96,7 +96,7 @@ def _start_keeper(folder: Path, lock: int, door: Door | None, can_renew: bool) -
             os.mkfifo(hold := folder / "logs" / HOLD, 0o600)
             passed.append(stack.enter_context(hold.open("r+b", 0)).fileno())
             passed += [stack.enter_context(door.listen()).fileno()] if door else []
-        words = [",".join(map(str, passed)), *((door.folder, *door.allowed) if door else ())]
+        words = [",".join(map(str, passed)), *((str(door.folder), *door.allowed) if door else ())]
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "trysquare.agents.login_keeper", folder, *words],
             stdin=subprocess.PIPE,

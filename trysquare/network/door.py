@@ -1,12 +1,12 @@
 """What a sandbox must know in order to connect a command to the proxy."""
 
 import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from trysquare.processes.supervisor import PYTHON
 from trysquare.spec.network import local_services
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Door(Struct, frozen=True):
     def opener(self) -> list[str]:
         """The command that makes the proxy's sockets in a private network."""
         ports = ",".join(map(str, [PROXY_PORT, *self.services]))
-        return [os.path.realpath(sys.executable), "-I", "-S", str(OPENER), str(self.folder), ports]
+        return [*PYTHON, str(OPENER), str(self.folder), ports]
 
     @property
     def variables(self) -> dict[str, str]:

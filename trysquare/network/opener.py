@@ -1,10 +1,11 @@
 """Opens sockets inside a private network, and hands them to the proxy outside.
 
 A socket stays in the network where it was made, whoever holds it, so nothing of ours has to run in the
-sandbox. This is a script that imports little, since every run pays for its start:
+sandbox. This is a script on the standard library alone, whose `main` a supervisor calls in a fork of itself:
 
-    opener.py FOLDER PORTS bwrap ...    runs that command, and opens them in the network that it makes
-    opener.py FOLDER PORTS              opens them where it is, prints a line, and keeps that network alive
+    opener.py FOLDER PORTS bwrap ...                           runs that, and opens them in its network
+    opener.py FOLDER PORTS --gate HOME SEEN_AS ENGINE run ...  does the same for a container
+    opener.py FOLDER PORTS                                     opens them here, prints a line, and stays
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -14,6 +15,8 @@ import fcntl
 import os
 import sys
 
+GATE = "TRYSQUARE_GATE"
+"""This variable names a pipe in a container's home. Its command must first read a line from that pipe."""
 DOOR = "door"
 """The proxy waits for the sockets at this name, in the folder that it was given."""
 _NS_GET_USERNS, _SO_ATTACH_FILTER = 0xB701, 26
@@ -60,7 +63,9 @@ def _native(number: int, size: int) -> bytes:
 def enter_network(pid: int) -> None:
     """Join a process's network, with the rights that we have over it for having started its sandbox."""
     network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
-    for namespace in (fcntl.ioctl(network, _NS_GET_USERNS), network):
+    owner = fcntl.ioctl(network, _NS_GET_USERNS)
+    is_ours = os.path.samestat(os.fstat(owner), os.stat("/proc/self/ns/user"))  # noqa: PTH116
+    for namespace in (network,) if is_ours else (owner, network):
         if ctypes.CDLL(None, use_errno=True).setns(namespace, 0):
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
@@ -90,14 +95,55 @@ def run_bubblewrap(folder: int, ports: list[int], argv: list[str]) -> int:
     return code if code >= 0 else 128 - code
 
 
-if __name__ == "__main__":
+def run_container(folder: int, ports: list[int], home: str, seen_as: str, argv: list[str]) -> None:
+    """Become the engine's client. A child lets the container's command start once the sockets are sent."""
+    name = f".gate-{os.urandom(8).hex()}"
+    os.mkfifo(pipe := f"{home}/{name}", 0o600)
+    if os.fork():
+        for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
+            _signal.signal(number, _signal.SIG_DFL)
+        os.execvp(argv[0], [*argv[:2], f"--env={GATE}={seen_as}/{name}", *argv[2:]])
+    gate = os.open(pipe, os.O_WRONLY)  # This waits for the container.
     try:
-        where, wanted = os.open(sys.argv[1], os.O_RDONLY), [int(port) for port in sys.argv[2].split(",")]
-        if sys.argv[3:]:
-            os._exit(run_bubblewrap(where, wanted, sys.argv[3:]))
-        hand_over(where, wanted)
+        enter_network(_waiting_at(gate, f"{seen_as}/{name}"))
+        hand_over(folder, ports)
+    finally:
+        os.unlink(pipe)  # noqa: PTH108
+    os.write(gate, b"\n")
+
+
+def _waiting_at(gate: int, path: str) -> int:
+    """Return a process of the container that waits at this gate. Asking its engine would take far longer."""
+    for pid in sorted(map(int, filter(str.isdigit, os.listdir("/proc"))), reverse=True):  # noqa: PTH208
+        try:
+            with open(f"/proc/{pid}/environ", "rb") as variables:  # noqa: PTH123
+                is_named = f"{GATE}={path}".encode() in variables.read()
+            if is_named and os.path.samestat(os.stat(f"/proc/{pid}/root{path}"), os.fstat(gate)):  # noqa: PTH116
+                return pid
+        except OSError:
+            continue
+    raise OSError("its container is not among the processes that this user can see")
+
+
+def main(folder: str, ports: str, *command: str) -> int:
+    is_bubblewrap = command and command[0] != "--gate"
+    try:
+        where, wanted = os.open(folder, os.O_RDONLY), [int(port) for port in ports.split(",")]
+        if is_bubblewrap:
+            return run_bubblewrap(where, wanted, list(command))
+        if command:
+            run_container(where, wanted, command[1], command[2], list(command[3:]))
+        else:
+            hand_over(where, wanted)
+            os.write(1, b"\n")
+            _signal.pause()
     except OSError as error:
-        # With bwrap's own first word, the command counts as not started, and not as failed.
-        sys.exit(f"{'bwrap: ' if sys.argv[3:] else ''}the private network cannot be given its proxy: {error}")
-    print(flush=True)
-    _signal.pause()
+        # With the sandbox's own exit code and first word, the command counts as not started.
+        word, code = ("bwrap: ", 1) if is_bubblewrap else ("", 125)
+        os.write(2, f"{word}the private network cannot be given its proxy: {error}\n".encode())
+        return code
+    return 0
+
+
+if __name__ == "__main__":
+    os._exit(main(*sys.argv[1:]))

@@ -5,6 +5,7 @@ orphans it adopts all belong to one command. It runs as a script and imports lit
 """
 
 import contextlib
+import functools
 import marshal
 import os
 import select
@@ -27,6 +28,9 @@ HOLD = "hold"
 The command is then left alone until that process closes the pipe, or for LONGEST_HOLD seconds."""
 LONGEST_HOLD = 30
 PR_SET_CHILD_SUBREAPER = 36
+HANDLED = (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+PYTHON = [os.path.realpath(sys.executable), "-I", "-S"]
+PACKAGE = __file__.rsplit("/", 2)[0] + "/"
 
 
 class Child:
@@ -135,11 +139,41 @@ class Child:
 def spawn(argv: list[str], env: dict[str, str], stdin: str, outputs: list[int]) -> int:
     # Not posix_spawn: portable builds of Python lack its `setsid`.
     with open(stdin, "rb") as source:  # noqa: PTH123
+        if argv[:3] == PYTHON and "".join(argv[3:4]).startswith(PACKAGE):
+            return fork_script(argv[3], argv[4:], env, [source.fileno(), *outputs])
         process = subprocess.Popen(
             argv, env=env, stdin=source, stdout=outputs[0], stderr=outputs[1], start_new_session=True
         )
     process.returncode = 0  # We collect it ourselves, with the orphans.
     return process.pid
+
+
+def fork_script(path: str, arguments: list[str], env: dict[str, str], streams: list[int]) -> int:
+    """Call `main` of a script of this package in a fork, which takes a fifth of a new interpreter's time."""
+    main = loaded(path)["main"]
+    if pid := os.fork():
+        return pid
+    try:
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        for number in HANDLED:
+            signal.signal(number, signal.SIG_DFL)
+        for target, descriptor in enumerate(streams):
+            os.dup2(descriptor, target)
+        os.environ.clear()
+        os.environ.update(env)
+        os._exit(main(*arguments))
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    os._exit(70)
+
+
+@functools.cache
+def loaded(path: str) -> "dict[str, Any]":
+    names = {"__name__": "script"}
+    with open(path, "rb") as file:  # noqa: PTH123
+        exec(file.read(), names)
+    return names
 
 
 def clean_up(argv: list[str], env: dict[str, str]) -> None:
@@ -202,7 +236,7 @@ def serve(lifeline: int, *held: int) -> None:
     os.set_blocking(alarm, False)
     signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
     # A signal sent to every process at once must leave us to clean up; the lifeline says when.
-    for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in HANDLED:
         signal.signal(number, lambda *_: None)
     try:
         while True:

@@ -32,6 +32,8 @@ _OPTIONS = (
     "--entrypoint=sh",
 )
 _START = f"""\
+[ -z "$TRYSQUARE_GATE" ] || read -r _ <"$TRYSQUARE_GATE" || exit {_ENGINE_FAILED}
+unset TRYSQUARE_GATE
 command -v "$1" >/dev/null || {{ echo "$1: no such program in the image" >&2; exit {_ENGINE_FAILED}; }}
 exec "$@"
 """
@@ -54,6 +56,8 @@ class Docker:
     engine = "docker"
     takes_image = True
     can_seal = True
+    can_enter = os.getuid() == 0
+    """Whether we may enter a container's network. That of Docker's belongs to root."""
 
     def __init__(self, shown: Sequence[Path], hidden: Sequence[Path]) -> None:
         """Nothing needs hiding: a container sees only what is mounted."""
@@ -78,11 +82,11 @@ class Docker:
 
     def has_program(self, name: str, image: str | None = None) -> bool:
         """Say whether the image has this program. With no image, nothing is known to be missing."""
+        # An engine that loses exit codes, and so would pass every test, has no program at all.
+        script = 'command -v "$0" && exit 3'
         return (
             not image
-            or not self._ask(
-                "run", *self._options, "--network=host", image, "-c", 'command -v "$0"', name
-            ).returncode
+            or self._ask("run", *self._options, "--network=host", image, "-c", script, name).returncode == 3
         )
 
     def wrap(self, job: Job) -> Command:
@@ -91,17 +95,13 @@ class Docker:
         # podman would take a comma for the end of the label to look for.
         labels = [_owner(job.place.home), f"trysquare.tree={job.place.tree}".replace(",", "")]
         options = [*self._options, *(f"--label={label}" for label in labels)]
-        if job.door:
+        if job.door and self.can_enter:
+            argv = [*job.door.opener, "--gate", str(job.place.home), str(INSIDE.home)]
+            argv += [self.engine, "run", "--network=none", *options]
+        elif job.door:
             holder = shlex.join([*options, *_holder_options(image, job.door)])
-            argv = [
-                "sh",
-                "-c",
-                _JOIN_HOLDER,
-                self.engine,
-                f"trysquare-{digest(labels)[:16]}",
-                holder,
-                *options,
-            ]
+            argv = ["sh", "-c", _JOIN_HOLDER, self.engine, f"trysquare-{digest(labels)[:16]}", holder]
+            argv += options
         else:
             argv = [self.engine, "run", f"--network={'none' if job.sealed else 'host'}", *options]
         argv += [f"--workdir={INSIDE.tree}"]
@@ -154,6 +154,7 @@ class Docker:
 
 class Podman(Docker):
     engine = "podman"
+    can_enter = True
 
     @property
     def _options(self) -> list[str]:
@@ -162,7 +163,7 @@ class Podman(Docker):
 
 
 def _holder_options(image: str, door: Door) -> list[str]:
-    """Return the rest of the command line of a second container, which holds the private network.
+    """Return the rest of the command line of a second container, which holds a network that we cannot enter.
 
     An image need not have Python, so this machine's own is mounted over it to run the opener.
     """
