@@ -76,8 +76,9 @@ def unmet(wanted: Requirements, machine: Machine, sandbox: Sandbox) -> Iterator[
         return
     if image and not sandbox.has_program("sh", image):
         yield (
-            f"{machine.isolation.backend} cannot start a shell in the image {wanted.image}. To see why: "
-            f"{machine.isolation.backend} run --rm --init --entrypoint sh {wanted.image} -c true"
+            f"{machine.isolation.backend} cannot run a shell in the image {wanted.image} and return its "
+            f"exit code. Mend the engine until this prints 3: {machine.isolation.backend} run --rm --init "
+            f"--entrypoint sh {wanted.image} -c 'exit 3'; echo $?"
         )
         return
     if wanted.sealed and sandbox.can_seal and not problem:
