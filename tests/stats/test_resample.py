@@ -4,7 +4,7 @@ import statistics
 import numpy as np
 import pytest
 
-from trysquare.stats.resample import bounds, resample
+from trysquare.stats.resample import bounds, median_bounds, resample
 from trysquare.stats.rule import compare_pairs
 
 STATISTICS = {"median": statistics.median, "mean": lambda values: sum(values) / len(values)}
@@ -65,3 +65,10 @@ def test_several_pairs_are_each_resampled_within_their_own_cells():
 def test_rounding_noise_is_not_a_gap():
     found = compare_pairs([(np.full(10, 0.3), np.full(10, 0.1 + 0.2))], "median", 200, 1)
     assert found == (0, 0, 0, 1, False)
+
+
+@pytest.mark.parametrize(
+    ("size", "ends"), [(1, (1, 1)), (5, (1, 5)), (10, (2, 9)), (20, (6, 15)), (30, (10, 21))]
+)
+def test_a_medians_interval_has_the_ranks_of_the_sign_test(size, ends):
+    assert median_bounds(np.arange(size, 0.0, -1)) == ends

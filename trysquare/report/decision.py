@@ -8,7 +8,7 @@ from trysquare.report import numbers
 from trysquare.report.analysis import COST_NAMES, Analysis
 from trysquare.report.cell_score import cell_score
 from trysquare.report.finding import finding, margin_of
-from trysquare.report.gate import _to_settle
+from trysquare.report.gate import to_settle
 from trysquare.report.tables import TextTable
 from trysquare.report.text import quoted
 from trysquare.stats.gaps import Gap
@@ -127,7 +127,7 @@ def _what_would_settle(analysis: Analysis) -> Iterator[str]:
     if gap.gap == limit:
         yield "More runs would narrow the interval. `trysquare power` says how many a given gap takes."
         return
-    sentence = _to_settle(analysis, gap, limit)
+    sentence = to_settle(analysis, gap, limit)
     if not verdict.better:  # No way is the good one.
         sentence = sentence.replace(", in its favour", "").replace(", against it", "")
     if " about " in sentence:

@@ -54,7 +54,7 @@ def _is_better(analysis: Analysis, gap: Gap) -> Decision:
     way = analysis.standing(gap) if gap.established else "not shown to be better"
     why = f"{quoted(gap.cell)} is {way} {_against(analysis, gap)}"
     if not gap.established:
-        why += f" Nor is it shown to be worse. {_to_settle(analysis, gap, 0)}"
+        why += f" Nor is it shown to be worse. {to_settle(analysis, gap, 0)}"
     return Decision(way == "better", why)
 
 
@@ -77,7 +77,7 @@ def _is_within(analysis: Analysis, gap: Gap, margin: float) -> Decision:
     if is_worse and not gap.low <= limit <= gap.high and abs(gap.gap) > margin:
         return Decision(False, f"{name} is more than {amount} worse {against}")
     state = "It is worse, though perhaps by less." if is_worse else "It is not shown to be worse."
-    state += f" That it is within the margin is not yet shown. {_to_settle(analysis, gap, limit)}"
+    state += f" That it is within the margin is not yet shown. {to_settle(analysis, gap, limit)}"
     return Decision(False, f"{name} may be more than {amount} worse {against} {bound} {state}")
 
 
@@ -93,7 +93,7 @@ def _is_cheaper(analysis: Analysis, cell: str, most: float) -> Decision:
         return Decision(False, f"{seen}, which is above {limit}.")
     return Decision(
         False,
-        f"{seen}, which is not yet shown to be below {limit}. {_to_settle(analysis, gap, math.log(most))}",
+        f"{seen}, which is not yet shown to be below {limit}. {to_settle(analysis, gap, math.log(most))}",
     )
 
 
@@ -107,7 +107,7 @@ def _takes_tasks(analysis: Analysis) -> bool:
     return analysis.over == "similar_tasks"
 
 
-def _to_settle(analysis: Analysis, gap: Gap, limit: float) -> str:
+def to_settle(analysis: Analysis, gap: Gap, limit: float) -> str:
     """Say about how many more runs of the two cells would put the interval on one side of the limit."""
     sample, is_price = analysis.behind(gap.cell), gap.kind == "ratio"
     assert sample.criterion

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from trysquare.stats.frame import columns
-from trysquare.stats.resample import bounds, point, resample
+from trysquare.stats.resample import bounds, median_bounds, point, resample
 from trysquare.stats.sample import Measure, Population, Sample, groups, reported, typical
 
 _NO_RESULT = ("empty", "missing")
@@ -135,6 +135,8 @@ def costs(sample: Sample) -> list[Cost]:
             if sample.tasks:  # Runs of one task are alike, so the task is the unit here too.
                 values = sample.kept.by_task(cell, measure, "median")
                 values = values[~np.isnan(values)]
-            [drawn] = resample([values], "median", sample.verdict.draws, sample.verdict.seed)
-            found.append(Cost(cell, measure.name, n, point(values, "median"), *bounds(drawn)))
+                ends = median_bounds(values)
+            else:
+                ends = bounds(*resample([values], "median", sample.verdict.draws, sample.verdict.seed))
+            found.append(Cost(cell, measure.name, n, point(values, "median"), *ends))
     return found

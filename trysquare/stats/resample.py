@@ -1,5 +1,6 @@
 """Resamples runs, and gets the numbers that a plain loop over `random.Random(seed)` would give."""
 
+import math
 import random
 from collections.abc import Sequence
 from functools import lru_cache
@@ -36,6 +37,17 @@ def bounds(drawn: Values, level: float = LEVEL) -> tuple[float, float]:
     ordered, size = np.sort(drawn), len(drawn)
     low, high = int(level / 2 * size), min(size - 1, int((1 - level / 2) * size))
     return float(ordered[low]), float(ordered[high])
+
+
+def median_bounds(values: Values) -> tuple[float, float]:
+    """Return the exact interval of a median, which is two of the values. Below six, it is their range.
+
+    Resampling gives a narrower one, which held the median of real tasks as seldom as 92% of the time.
+    """
+    ordered, size = np.sort(values), len(values)
+    tails = accumulate(math.comb(size, below) for below in range(size + 1))
+    spare = max(0, next(n for n, ways in enumerate(tails) if ways / 2**size > LEVEL / 2) - 1)
+    return float(ordered[spare]), float(ordered[-1 - spare])
 
 
 def _stream(seed: int) -> np.random.RandomState:
