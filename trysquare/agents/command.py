@@ -64,7 +64,8 @@ class CommandAgent:
         assert inputs.command
         # Empty in a cell without `system`, so that one command serves the whole matrix.
         system = Path(".system-prompt")
-        (home / system).write_bytes(request.contents[inputs.system] if inputs.system else b"")
+        if any("{system}" in word for word in inputs.command.words):
+            (home / system).write_bytes(request.contents[inputs.system] if inputs.system else b"")
         values = {
             "provider": inputs.provider,
             "model": inputs.model,

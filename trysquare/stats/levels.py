@@ -137,6 +137,7 @@ def costs(sample: Sample) -> list[Cost]:
                 values = values[~np.isnan(values)]
                 ends = median_bounds(values)
             else:
-                ends = bounds(*resample([values], "median", sample.verdict.draws, sample.verdict.seed))
+                [drawn] = resample([values], "median", sample.verdict.draws, sample.verdict.seed)
+                ends = bounds(drawn)
             found.append(Cost(cell, measure.name, n, point(values, "median"), *ends))
     return found
