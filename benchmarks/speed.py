@@ -1,81 +1,77 @@
 """Times whole processes side by side, and prints the tables of docs/speed.md.
 
-uv run python benchmarks/speed.py [SECTION ...]
+uv run python benchmarks/speed.py [ROW ...]
 
-The sections are: matrix large network render start archive commands
+With no name it times all of ROWS, which takes about 20 minutes.
 """
 
 import compileall
 import os
 import platform
 import shutil
-import statistics
 import subprocess
 import sys
 import sysconfig
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from speed_inputs import archived, experiment
+from speed_inputs import archived, experiment, suite
+from timing import in_turn, timed
 
 HERE = Path(__file__).parent.resolve()
 BIN = Path(sys.executable).parent
 TRYSQUARE, DOIT, PLAIN = [BIN / "trysquare"], [BIN / "doit"], [sys.executable, HERE / "peers/plain.py"]
 INSPECT = HERE.parent / ".tools/inspect/bin/inspect"
-REPEATS = 3
-# A child's peak memory starts at its parent's size, so the parent has to be small.
-METER = """import os, sys, time
-start = time.monotonic()
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(time.monotonic() - start, usage.ru_maxrss / 1000, os.waitstatus_to_exitcode(status), file=sys.stderr)"""
-
-
-def once(argv, folder, drop, codes):
-    for path in [path for pattern in drop for path in folder.glob(pattern)]:
-        # Moved and not deleted: a file system is slow for a while after many deletions.
-        path.rename(Path(tempfile.mkdtemp(dir=folder, prefix=".dropped"), "it"))
-    os.sync()
-    done = subprocess.run(
-        [sys.executable, "-S", "-c", METER, *argv], cwd=folder, capture_output=True, text=True
-    )
-    seconds, megabytes, code = map(float, done.stderr.split()[-3:])
-    assert code in codes, (argv, done.stdout[-2000:], done.stderr[-2000:])
-    return seconds, megabytes
-
-
-def in_turn(commands, folder, drop=(), codes=(0,), repeats=REPEATS):
-    """Each command's median seconds and MB. `drop` are globs to take away before each go."""
-    rounds = [[once(argv, folder, drop, codes) for argv in commands] for _ in range(repeats)]
-    return [tuple(map(statistics.median, zip(*goes, strict=True))) for goes in zip(*rounds, strict=True)]
-
-
-def timed(argv, *arguments):
-    return in_turn([argv], *arguments)[0]
+AGENTS = HERE.parent / ".agent-clis/node_modules/.bin"
+COLD = ["out", "work"]
 
 
 def row(job, ours, doit=None, inspect=None, plain=None):
-    peers = (f"{peer[0]:.2f} s ({peer[0] / ours[0]:.1f}x)" if peer else "" for peer in (inspect, plain))
-    cells = [job, f"{ours[0]:.2f} s", f"{doit[0]:.2f} s" if doit else "", *peers, f"{ours[1]:.0f} MB"]
-    print(f"| {' | '.join(cells)} |", flush=True)
+    peers = (f"{p.seconds:.2f} s ({p.seconds / ours.seconds:.1f}x)" if p else "" for p in (inspect, plain))
+    cells = [job, f"{ours.seconds:.2f} s", f"{doit.seconds:.2f} s" if doit else "", *peers]
+    print(f"| {' | '.join(cells)} | {ours.memory:.0f} MB | {ours.disk:.0f} MB |", flush=True)
 
 
-def whole_job(job, folder, cells, repetitions, repeats=REPEATS, **options):
-    experiment(folder, cells, repetitions, **options)
+def whole_job(job, folder, repetitions, repeats=3, **options):
+    experiment(folder, 6, repetitions, **options)
     shutil.copy(HERE / "peers/inspect_job.py", folder)
     inspect = [INSPECT, "eval", "inspect_job.py", "--model=mockllm/model", "--display=none", "--log-dir=out"]
-    inspect += ["--max-samples=5", "--max-subprocesses=5", f"-Tfolder={folder}", f"-Tcells={cells}"]
+    inspect += ["--max-samples=5", "--max-subprocesses=5", f"-Tfolder={folder}", "-Tcells=6"]
     inspect += [f"-Trepetitions={repetitions}"]
-    plain = [*PLAIN, "run", folder, str(cells), str(repetitions)]
-    row(job, *in_turn([[*TRYSQUARE, "run"], DOIT, inspect, plain], folder, ["out", "work"], repeats=repeats))
+    plain = [*PLAIN, "run", folder, "6", str(repetitions)]
+    row(job, *in_turn([[*TRYSQUARE, "run"], DOIT, inspect, plain], folder, COLD, repeats=repeats))
 
 
-def matrix(root):
-    whole_job("60 runs, 3 files, no sandbox", root / "60", 6, 10, repeats=7)
-    whole_job("600 runs, 3 files, no sandbox", root / "600", 6, 100)
+def installed(root):
+    suite(root, 15_000)
+    ours, doit, plain = in_turn([[*TRYSQUARE, "run"], DOIT, [*PLAIN, "suite", root]], root, COLD)
+    row("48 runs on 12 commits, 15,000 installed files", ours, doit, plain=plain)
 
 
-def large(root):
-    whole_job("60 runs, 8,000 files, in the sandbox", root, 6, 10, files=8000, backend="bwrap")
+def kept_install(root):
+    """The same suite, from a workdir that holds nothing but the install."""
+    for files in (15_000, 150_000):
+        suite(folder := root / str(files), files)
+        subprocess.run([*TRYSQUARE, "run"], cwd=folder, check=True, capture_output=True)
+        both = in_turn([[*TRYSQUARE, "run"], DOIT], folder, ["out", "work/matrices", "work/sources"])
+        row(f"the same, {files:,} files that are kept", *both)
+
+
+def tasks(root):
+    suite(root, 15_000, declared=False)
+    mine = [*TRYSQUARE, "tasks", "mine", "repo", "--limit=10", "--test-command=python3 -m unittest"]
+    row("`tasks mine`, 10 tasks, 15,000 installed files", timed(mine, root, ["work", "tasks*"]))
+    row("`tasks check` of those", timed([*TRYSQUARE, "tasks", "check"], root))
+
+
+def rehearse(root):
+    """The real pi of .ci/run, in a network that has only loopback, with no variable or home of the user's."""
+    experiment(root, 6, 10, backend="bwrap", cli="pi")
+    path = os.pathsep.join(map(str, [AGENTS, Path(shutil.which("git")).parent, os.defpath]))
+    alone = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--clearenv", "--setenv", "PATH", path]
+    alone += ["--setenv", "HOME", tempfile.mkdtemp(dir=root), "--"]
+    row("`rehearse`, 6 cells of pi", timed([*alone, *TRYSQUARE, "rehearse"], root, COLD))
 
 
 def network(root):
@@ -84,7 +80,7 @@ def network(root):
     scenario = (root / "scenario.toml").read_text()
     (root / "host.toml").write_text(scenario.replace("[task]\n", '[task]\nnetwork = "host"\n'))
     commands = [[*TRYSQUARE, "run", name, "--concurrency=1"] for name in ("scenario.toml", "host.toml")]
-    sealed, shared = in_turn(commands, root, ["out", "work"], repeats=5)
+    sealed, shared = in_turn(commands, root, COLD, repeats=5)
     row("100 runs in turn, private networks", sealed)
     row('100 runs in turn, `network = "host"`', shared)
 
@@ -145,11 +141,24 @@ def commands(root):
         cells = []
         for folder in archives:
             argv = [*TRYSQUARE, *(folder if word == "A" else word for word in words.split())]
-            cells.append(f"{timed(argv, folder.parent.parent, ['new', 'out/*/synthesis*'], (0, 3))[0]:.2f} s")
+            cells.append(
+                f"{timed(argv, folder.parent.parent, ['new', 'out/*/synthesis*'], (0, 3)).seconds:.2f} s"
+            )
         print(f"| `{words}` | {' | '.join(cells)} |", flush=True)
 
 
+ROWS = {
+    "60": partial(whole_job, "60 runs, 3 files, no sandbox", repetitions=10, repeats=7),
+    "600": partial(whole_job, "600 runs, 3 files, no sandbox", repetitions=100),
+    "large": partial(whole_job, "60 runs, 8,000 files", repetitions=10, files=8000, backend="bwrap"),
+    **{job.__name__: job for job in (installed, kept_install, tasks, rehearse, network)},
+    **{job.__name__: job for job in (render, start, archive, commands)},
+}
+
+
 def main(names):
+    if unknown := set(names) - ROWS.keys():
+        sys.exit(f"There is no row {min(unknown)}. Choose from: {' '.join(ROWS)}")
     if not INSPECT.exists():
         subprocess.run(["uv", "venv", "-q", "--clear", INSPECT.parent.parent], check=True)
         python = INSPECT.with_name("python")
@@ -165,11 +174,10 @@ def main(names):
         f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, "
         f"Inspect {version}\n"
     )
-    print("| Job | `trysquare` | `doit` | Inspect | Plain script | Memory |\n|---|---|---|---|---|---|")
-    for section in (matrix, large, network, render, start, archive, commands):
-        if section.__name__ in names or not names:
-            with tempfile.TemporaryDirectory() as root:
-                section(Path(root).resolve())
+    print(f"| Job | `trysquare` | `doit` | Inspect | Plain script | Memory | Disk |\n{'|---' * 7}|")
+    for name in names or ROWS:
+        with tempfile.TemporaryDirectory() as root:
+            ROWS[name](Path(root).resolve())
 
 
 if __name__ == "__main__":

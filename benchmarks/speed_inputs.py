@@ -1,10 +1,14 @@
 """Experiments to time. Their scripted agent is instant, so that only the harness is measured."""
 
+import io
 import json
 import random
+import shlex
 import shutil
 import subprocess
 import sys
+import tarfile
+import tomllib
 
 import tomli_w
 from msgspec.structs import replace
@@ -26,15 +30,31 @@ raise SystemExit(validator(lambda run: {"files": len(run.touched)}).cli())
 """
 
 
-def experiment(folder, cells, repetitions, *, files=3, backend="none"):
+TEST = """\
+import unittest
+
+import feature{0}
+
+
+class Feature(unittest.TestCase):
+    def test_the_feature_gives_its_number(self):
+        self.assertEqual(feature{0}.number(), {0})
+"""
+
+
+def git(repo, *commands):
+    identity = ("-c", "user.name=b", "-c", "user.email=b@b", "-c", "gc.auto=0")
+    for command in commands:
+        subprocess.run(["git", *identity, *shlex.split(command)], cwd=repo, check=True)
+
+
+def experiment(folder, cells, repetitions, *, files=3, backend="none", cli="command"):
     repo, rng = folder / "repo", random.Random(0)
     for number in range(files):
         path = repo / (f"src/{number // 40}/file{number}.txt" if number else "file0.txt")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(f"{rng.random()}\n" for _ in range(50)))
-    identity = ("-c", "user.name=b", "-c", "user.email=b@b", "-c", "gc.auto=0")
-    for command in ("init -q", "add -A", "commit -qm start", "tag v1", "gc -q"):
-        subprocess.run(["git", *identity, *command.split()], cwd=repo, check=True)
+    git(repo, "init -q", "add -A", "commit -qm start", "tag v1", "gc -q")
     (folder / "agent.sh").write_text(AGENT)
     (folder / "agent.sh").chmod(0o755)
     (folder / "dodo.py").write_text("from trysquare.tasks import *\n")
@@ -42,11 +62,34 @@ def experiment(folder, cells, repetitions, *, files=3, backend="none"):
     (folder / "context.json").write_text(json.dumps({"touched": ["a"]}))
     config = {"repos": {"repo": "repo"}, "defaults": {"workdir": "work"}, "isolation": {"backend": backend}}
     (folder / "trysquare.toml").write_text(tomli_w.dumps(config))
-    write_scenario(folder, cells, repetitions)
+    write_scenario(folder, cells, repetitions, cli)
     return folder
 
 
-def write_scenario(folder, cells, repetitions):
+def suite(folder, installed_files, *, declared=True):
+    """Twelve commits of a project of 200 files, whose `install` unpacks packages from a file on disk."""
+    experiment(folder, 2, 2, files=200, backend="bwrap")
+    with tarfile.open(folder / "packages.tar", "w") as packages:
+        for number in range(installed_files):
+            entry = tarfile.TarInfo(f"node_modules/{number // 50}/lib{number // 10 % 5}/{number}.js")
+            entry.size = len(text := b"%d\n" % number * 300)
+            packages.addfile(entry, io.BytesIO(text))
+    (repo := folder / "repo").joinpath("package.json").write_text("{}\n")
+    (repo / ".gitignore").write_text("node_modules\n")
+    git(repo, "add -A", "commit -qm 'Declare the packages'")
+    for number in range(12):
+        (repo / f"feature{number}.py").write_text(f"def number():\n    return {number}\n")
+        (repo / f"test_feature{number}.py").write_text(TEST.format(number))
+        git(repo, "add -A", f"commit -qm 'Add a feature that gives {number}'", f"tag t{number}")
+    scenario = tomllib.loads((folder / "scenario.toml").read_text())
+    scenario["task"]["install"] = f"tar -xf {folder / 'packages.tar'}"
+    if declared:
+        scenario["tasks"] = [{"id": f"t{number}", "etalon": f"t{number}"} for number in range(12)]
+    (folder / "scenario.toml").write_text(tomli_w.dumps(scenario))
+
+
+def write_scenario(folder, cells, repetitions, cli="command"):
+    program = {"command": "./agent.sh {model}", "provider": "scripted"}
     scenario = {
         "task": {
             "repo": "repo",
@@ -54,13 +97,8 @@ def write_scenario(folder, cells, repetitions):
             "prompt": "Fix it",
             "test_command": "grep -q fixed file0.txt",
         },
-        "agent": {
-            "cli": "command",
-            "command": "./agent.sh {model}",
-            "provider": "scripted",
-            "model": "c0",
-            "thinking": "off",
-        },
+        "agent": {"cli": cli, "model": "c0", "thinking": "off"}
+        | (program if cli == "command" else {"provider": "anthropic", "thinking": "low"}),
         "protocol": {"repetitions": repetitions},
         "variants": {f"c{cell}": {"model": f"c{cell}"} for cell in range(cells)},
         "validation": [{"mode": "checks", "metrics": ["delivered", "tests"]}],

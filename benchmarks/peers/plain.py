@@ -1,6 +1,6 @@
 """The same job as a plain script: a clone for each run in a thread pool, and a bootstrap in plain Python.
 
-plain.py run FOLDER CELLS REPETITIONS  |  plain.py render MEASURES
+plain.py run FOLDER CELLS REPETITIONS  |  plain.py suite FOLDER  |  plain.py render MEASURES
 """
 
 import json
@@ -16,19 +16,21 @@ from pathlib import Path
 DRAWS = 10_000
 
 
-def measure(folder, cell, repetition):
+def measure(folder, cell, repetition, tag):
     with tempfile.TemporaryDirectory() as tree:
 
         def run(*argv, **options):
             return subprocess.run(argv, cwd=tree, capture_output=True, text=True, **options)
 
-        run("git", "clone", "-q", "--branch", "v1", folder / "repo", ".", check=True)
+        run("git", "clone", "-q", "--branch", tag, folder / "repo", ".", check=True)
+        if (folder / "packages.tar").exists():
+            run("tar", "-xf", folder / "packages.tar", check=True)
         start = time.monotonic()
         answer = json.loads(run(folder / "agent.sh", cell, input="Fix it", check=True).stdout)
         duration = time.monotonic() - start
         run("git", "add", "-A", check=True)
         patch = run("git", "diff", "--cached", "--binary", check=True).stdout
-        (folder / f"out/{cell}-{repetition}.patch").write_text(patch)
+        (folder / f"out/{cell}-{tag}-{repetition}.patch").write_text(patch)
         passed = run("grep", "-q", "fixed", "file0.txt").returncode == 0
     return {"cell": cell, "usage": answer["usage"], "duration": duration, "metrics": {"tests": passed}}
 
@@ -51,8 +53,9 @@ def report(rows):
 if sys.argv[1] == "render":
     report(json.loads(Path(sys.argv[2]).read_text()))
 else:
-    folder, cells, repetitions = Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4])
+    folder, (cells, repetitions) = Path(sys.argv[2]), map(int, sys.argv[3:] or (2, 2))
+    tags = [f"t{number}" for number in range(12)] if sys.argv[1] == "suite" else ["v1"]
     (folder / "out").mkdir()
-    runs = [(folder, f"c{cell}", repetition) for repetition in range(repetitions) for cell in range(cells)]
+    runs = [(folder, f"c{c}", r, tag) for r in range(repetitions) for tag in tags for c in range(cells)]
     with ThreadPoolExecutor(5) as pool:
         report(list(pool.map(lambda run: measure(*run), runs)))
