@@ -84,9 +84,11 @@ class Graph:
         # round of cells, keeps the starts interleaved. A gate has no action, so it is no barrier.
         gates: dict[Run, list[str]] = {}
         previous = ["source"]
-        for number, (_, runs) in enumerate(
-            groupby(self._plan.unmeasured, lambda run: (run.repetition, run.task))
-        ):
+        rounds = (
+            list(runs) for _, runs in groupby(self._plan.unmeasured, lambda run: (run.repetition, run.task))
+        )
+        # A scoring queues behind every step that has been released, so a wide round has several gates.
+        for number, runs in enumerate(each[n : n + 4] for each in rounds for n in range(0, len(each), 4)):
             yield {"basename": "_round", "name": str(number), "actions": None, "task_dep": previous}
             previous = [f"_round:{number}"]
             gates |= dict.fromkeys(runs, previous)
