@@ -7,11 +7,12 @@ from trysquare import report
 from trysquare.errors import Refusal, explain
 from trysquare.launch import steps
 from trysquare.launch.conditions import PaidCall
-from trysquare.launch.events import Message, Progress
+from trysquare.launch.events import LaunchEnded, Message
 from trysquare.spec.model import Run
 from trysquare.wording import counted, shown
 
 from .graph import Graph
+from .progress import Progress
 
 
 class Reporter:
@@ -24,6 +25,7 @@ class Reporter:
 
     def initialize(self, tasks: dict[str, Any], selected: list[str]) -> None:
         self._by_name = "matrix" not in selected
+        self._progress = Progress(self._graph, tasks, selected)
         self._launch.handle_signals()
         if not selected:
             self.runtime_error("No step has such a name. See: doit list --all")
@@ -37,6 +39,7 @@ class Reporter:
 
     def add_success(self, task: Any) -> None:
         self._rendered |= task.name == "render"
+        self._progress.ended(task.name)
 
     skip_uptodate = add_success
 
@@ -44,17 +47,19 @@ class Reporter:
         self._failed = True
         if run := self._runs.get(task.name):
             self._launch.scheduler.withdraw(PaidCall(run))
+        self._progress.ended(task.name)
 
     def runtime_error(self, message: str) -> None:
         self._launch.scheduler.stop(message)
 
     def execute_task(self, task: Any) -> None:
-        """Do nothing: the launch's own events say what starts."""
+        """This alone is called on the step's own thread."""
+        self._progress.started(task.name)
 
     def complete_run(self) -> None:
         """Say how the launch ended, and exit with 1 where doit would tell a failure from an error."""
         launch = self._launch
-        launch.events.emit(Progress())
+        launch.events.emit(LaunchEnded())
         try:
             self._conclude()
         except (Refusal, OSError) as error:

@@ -150,7 +150,7 @@ def test_a_budget_pauses_the_looks_and_changes_no_stop(looking):
 
 
 @pytest.mark.slow
-def test_the_progress_bar_leaves_out_the_runs_that_a_stop_spared(looking):
+def test_the_live_view_leaves_out_the_runs_that_a_stop_spared(looking):
     ours, theirs = pty.openpty()
     looking.env |= {"TERM": "xterm", "COLUMNS": "100"}
     process = looking.start("run", stdout=theirs, stderr=theirs)
@@ -161,8 +161,8 @@ def test_the_progress_bar_leaves_out_the_runs_that_a_stop_spared(looking):
             shown += more
     os.close(ours)
     assert process.wait() == 0
-    totals = re.findall(rb"measuring.*?\d+/(\d+)", shown)
-    assert list(dict.fromkeys(totals)) == [b"48", b"22"]
+    totals = [int(total) for total in re.findall(rb"measuring \d+/(\d+)", shown)]
+    assert (totals[0], totals[-1]) == (48, sum(RUNS.values()))
 
 
 @pytest.mark.parametrize(

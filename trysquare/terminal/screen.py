@@ -1,22 +1,22 @@
-"""Drawing events: a line for each, with a progress bar below them on a terminal."""
+"""Drawing events: a line for each, and on a terminal a live view below the lines."""
 
 import os
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 from trysquare.archive.records import RESULTS, Stop
 from trysquare.launch import events
 from trysquare.report.text import printable
-from trysquare.wording import label, span
+from trysquare.terminal.event_lines import pause_line, run_line
+from trysquare.wording import label
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from trysquare.terminal.live import Live
 
-_WAITING_FOR = {"rate_limit": "a rate limit", "usage_cap": "a usage cap", "outage": "an outage"}
+_WIDEST_LABEL = 50
 
 
 class Screen:
@@ -24,95 +24,74 @@ class Screen:
 
     def __init__(self, progress: bool = True) -> None:
         self.on_closed: Callable[[], None] = lambda: None
-        self.label_width = 0
-        self._wants_bar = progress and sys.stdout.isatty()
-        self._bar: Progress | None = None
+        self._wants_view = progress and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+        self._live: Live | None = None
+        self._label_width = 0
+        self._unscored: dict[str, events.RunEnded] = {}
+        """The line of a measured run waits here until it can say whether the run passed."""
         self._said: set[str] = set()
         self._lock = threading.RLock()
 
-    def show(self, event: events.TimedEvent) -> None:
+    def show(self, event: events.TimedEvent, *, is_news: bool = True) -> None:
+        """An event that is no news prints no line, and only brings the live view up to date."""
+        with self._lock:
+            if self._wants_view and not self._live and isinstance(event, events.Planned | events.Progress):
+                from trysquare.terminal.live import Live
+
+                self._live = Live(self._lock)
+            if self._live:
+                self._live.take(event)
+            is_error = isinstance(event, events.Message) and event.is_error
+            for line in self._lines(event):
+                if is_news:
+                    (self.complain if is_error else self.say)(line)
+
+    def _lines(self, event: events.TimedEvent) -> list[str]:
         match event:
-            case events.Message(text, is_error):
-                (self.complain if is_error else self.say)(text)
-            case events.Progress(what, total):
-                self._start_bar(what, total)
-            case events.Advanced() if bar := self._bar:
-                bar.advance(bar.task_ids[0])
-            case events.RunEnded():
-                self.say(_run_line(event, self.label_width))
-                if event.ending == "setup_failed" and event.detail not in self._said:
-                    self._said.add(event.detail)
-                    self.say(event.detail)
+            case events.Message(text):
+                return [text]
+            case events.Planned():
+                self._label_width = min(_WIDEST_LABEL, event.label_width)
+            case events.RunEnded(run, ending) if ending in RESULTS:
+                self._unscored[run.id] = event
+            case events.RunEnded(_, ending, detail):
+                is_new = ending == "setup_failed" and detail not in self._said
+                self._said.add(detail)
+                return [run_line(event, None, self._label_width), *[detail] * is_new]
+            case events.RunScored(run) if run.id in self._unscored:
+                return [run_line(self._unscored.pop(run.id), event, self._label_width)]
+            case events.LaunchEnded():
+                left, self._unscored = self._unscored.values(), {}
+                return [
+                    run_line(e, events.RunScored(e.run, None, events.NOT_SCORED), self._label_width)
+                    for e in left
+                ]
             case events.ValidatorFailed(run, validator, error):
-                self.say(f"!!  {label(run)}  validator {validator!r} failed: {error}")
+                return [f"!!  {label(run)}  validator {validator!r} failed: {error}"]
             case events.Paused():
-                self.say(f"--  {pause_line(event)}")
+                return [f"--  {pause_line(event)}"]
             case events.Resumed():
-                self.say("--  The provider answers again, so the launch goes on.")
+                return ["--  The provider answers again, so the launch goes on."]
             case events.CellStopped(stop):
-                self.say(f"--  stopped {stop_line(stop)}")
+                return [f"--  stopped {stop_line(stop)}"]
+        return []
 
     def say(self, text: str) -> None:
         try:
             with self._lock:
-                if self._bar:
-                    self._bar.console.out(printable(text), highlight=False)
-                else:
-                    encoding = sys.stdout.encoding
-                    print(printable(text).encode(encoding, "replace").decode(encoding), flush=True)
+                shown, encoding = f"{printable(text)}\n", sys.stdout.encoding
+                shown = self._live.under(shown) if self._live else shown
+                print(shown.encode(encoding, "replace").decode(encoding), end="", flush=True)
         except OSError:
             # Python would otherwise fail again as it flushes on the way out.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             self.on_closed()
 
     def complain(self, text: str) -> None:
-        with suppress(OSError):
-            print(printable(text), file=sys.stderr, flush=True)
-
-    def _start_bar(self, what: str, total: int) -> None:
         with self._lock, suppress(OSError):
-            old, self._bar = self._bar, None
-            if old:
-                old.stop()
-            if self._wants_bar and total:
-                from rich import progress
-
-                columns = (
-                    progress.BarColumn(),
-                    progress.MofNCompleteColumn(),
-                    progress.TimeRemainingColumn(),
-                )
-                bar = progress.Progress("{task.description}", *columns, transient=True)
-                bar.add_task(what, total=total)
-                bar.start()
-                self._bar = bar
-
-
-def _run_line(event: events.RunEnded, width: int) -> str:
-    fields = [
-        "ok" if event.ending == "finished" else "!!",
-        label(event.run).ljust(width),
-        f"{event.duration:6.1f}s",
-    ]
-    if usage := event.usage:
-        fields += [f"in {usage.prompt:>7,}", f"out {usage.output:>6,}"]
-        fields += [f"turns {usage.turns}"] if usage.turns is not None else []
-        fields += [f"retries {usage.retries}"]
-    fields += [f"attempt {event.attempts}"] if event.attempts > 1 else []
-    detail = " ".join(event.detail.split())[:300]
-    if event.ending != "finished":
-        fate = " (scored as it stands)" if event.ending in RESULTS else ""
-        detail = f"{event.ending}{fate}: {detail}".rstrip(": ")
-    return "  ".join(filter(None, [*fields, detail]))
-
-
-def pause_line(event: events.Paused) -> str:
-    until = datetime.fromtimestamp(event.until).astimezone()
-    return (
-        f"Paused for {_WAITING_FOR[event.cause]} until {until:%a %H:%M:%S %Z} "
-        f"({span(event.until - event.at)}), "
-        f"when one run will try again: {' '.join(event.detail.split())[:200]}"
-    )
+            if self._live:
+                self._live.erase()
+            print(printable(text), file=sys.stderr, flush=True)
 
 
 def stop_line(stop: Stop) -> str:

@@ -9,9 +9,8 @@ from trysquare.launch.budget import Budget
 from trysquare.launch.events import Events
 from trysquare.launch.launch import Launch
 from trysquare.plan.plan import LaunchOptions
-from trysquare.spec.model import Experiment, Run
+from trysquare.spec.model import Experiment
 from trysquare.terminal.screen import Screen
-from trysquare.wording import label
 
 
 def open_launch(
@@ -23,10 +22,6 @@ def open_launch(
 ) -> Launch:
     """Return a launch on the executor that the config asks for, whose events are drawn as they come."""
     screen = Screen(progress)
-    longest = Run(
-        "", max(experiment.cells, key=len), experiment.repetitions - 1, max(experiment.tasks, key=len)
-    )
-    screen.label_width = min(50, len(label(longest)))
     events = Events(screen.show)
     executor = choose_executor(Host.of(experiment, archive.folder), events.say)
     launch = Launch(experiment, archive, executor, events, options, budgets)

@@ -1,22 +1,43 @@
 """How far a matrix is and what it has cost, from its archive and the events of its launch."""
 
+import sys
+import time
 from collections import Counter
 from collections.abc import Iterator
 
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Row, total
-from trysquare.launch.events import CallEnded, CallStarted, Paused, Resumed, read_events
+from trysquare.launch.events import CallEnded, CallStarted, LaunchEnded, Paused, Resumed, follow_events
+from trysquare.terminal.event_lines import pause_line
 from trysquare.terminal.scenario import changed_lines
-from trysquare.terminal.screen import pause_line
+from trysquare.terminal.screen import Screen
 from trysquare.wording import counted, shown
 
 _COLUMNS = ("valid", "running", "unscored", "validator_failed", "empty", "missing")
+_LOOKS_EVERY = 0.25
+
+
+def watch(archive: Archive) -> None:
+    """Show what the archive's launch shows from now on, until no launch holds the archive."""
+    screen, since, free = Screen(), time.time(), 0 if archive.is_locked() else 4
+    screen.on_closed = sys.exit
+    # Between two passes of `--until-complete`, the archive is free for a moment.
+    while free < 4:
+        try:
+            for events in follow_events(archive.events_file):
+                for event in events:
+                    screen.show(event, is_news=event.at >= since)
+                time.sleep(_LOOKS_EVERY)
+        finally:
+            screen.show(LaunchEnded())
+        time.sleep(_LOOKS_EVERY)
+        free = 0 if archive.is_locked() else free + 1
 
 
 def status_lines(archive: Archive, rows: list[Row], changed: dict[str, list[str]]) -> Iterator[str]:
     """`changed` gives, by cell, the inputs that were edited since its runs."""
     is_running, in_flight, pause = archive.is_locked(), set(), None
-    for event in read_events(archive.events_file) if is_running else ():
+    for event in next(follow_events(archive.events_file), []):
         match event:
             case CallStarted(run, ""):
                 in_flight.add(run.id)
@@ -24,7 +45,7 @@ def status_lines(archive: Archive, rows: list[Row], changed: dict[str, list[str]
                 in_flight.discard(run.id)
             case Paused() | Resumed():
                 pause = event
-    # A launch that was killed left calls that never ended.
+    # A run is recorded just before its call ends.
     in_flight -= {row.id for row in rows if row.state != "missing"}
     counts: Counter[tuple[str, str]] = Counter(
         (r.cell, "running" if r.id in in_flight else r.state) for r in rows
