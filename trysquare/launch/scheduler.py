@@ -74,7 +74,7 @@ class Scheduler:
             while self._wait_for_turn(call):
                 self._events.emit(CallStarted(call.run, call.judge))
                 result = pay()
-                self._events.emit(CallEnded(call.run, call.judge))
+                self._events.emit(CallEnded(call.run, call.judge, result.usage))
                 if not self._end_turn(call, result, attempts):
                     break
         except Exception:

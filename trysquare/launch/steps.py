@@ -9,7 +9,7 @@ from trysquare.errors import Refusal
 from trysquare.execution.executor import AttemptResult, AttemptSpec
 from trysquare.execution.requirements import Requirements
 from trysquare.launch.conditions import EveryCellOverflows, FailureStreak, PaidCall
-from trysquare.launch.events import Advanced, CellStopped, Progress, RunEnded, ValidatorFailed
+from trysquare.launch.events import CellStopped, RunEnded, ValidatorFailed
 from trysquare.launch.launch import Launch
 from trysquare.plan.cell_differences import CellDifferences
 from trysquare.plan.preconditions import check_repository
@@ -58,7 +58,6 @@ def preflight(launch: Launch) -> None:
         _set_conditions(launch)
         launch.events.record_in(archive.events_file)
         launch.save_measures()  # `status` then knows the whole matrix from the start.
-        _show_progress(launch)
 
 
 def _set_conditions(launch: Launch) -> None:
@@ -71,11 +70,6 @@ def _set_conditions(launch: Launch) -> None:
         EveryCellOverflows({run.cell for run in plan.pending}, archived),
         *launch.budgets,
     ]
-
-
-def _show_progress(launch: Launch) -> None:
-    needed = filter(launch.plan.early_stopping.may_need, launch.plan.pending)
-    launch.events.emit(Progress("measuring", sum(not launch.folder(run).result for run in needed)))
 
 
 def fetch(launch: Launch, task_id: str) -> None:
@@ -113,7 +107,6 @@ def measure(launch: Launch, run: Run) -> bool:
 
     if last := launch.scheduler.run(PaidCall(run), pay, experiment.load.attempts):
         launch.events.emit(RunEnded(run, last.ending, last.detail, last.usage, last.duration, entry.attempts))
-        launch.events.emit(Advanced())
     for validator in judges:
         judge(launch, run, validator)
     return bool(entry.result)
@@ -194,12 +187,9 @@ def look(launch: Launch, repetitions: int) -> None:
     launch.archive.write_looks(stopping.record)
     for stop in stops:
         launch.events.emit(CellStopped(stop))
-    if stops or any(found.quiet for found in taken.values()):
-        _show_progress(launch)
 
 
 def collect(launch: Launch) -> None:
-    launch.events.emit(Progress())
     if not launch.archive.measures_only:
         launch.lock_existing()
         launch.save_measures()
