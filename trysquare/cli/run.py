@@ -63,7 +63,7 @@ class _Positive(click.FloatRange):
 @options.repetitions
 @click.option("--concurrency", type=click.IntRange(1, 256), help="Agents and judges at once.")
 @click.option("--timeout", type=_Positive(0, 604_800, min_open=True), help="Seconds for one attempt.")
-@click.option("--no-progress", is_flag=True, help="No progress bar.")
+@click.option("--no-progress", is_flag=True, help="No live view.")
 @options.config
 def command(
     scenario: Path,
