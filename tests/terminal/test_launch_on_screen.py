@@ -53,12 +53,12 @@ def test_a_run_that_is_not_scored_neither_passes_nor_fails_and_a_resume_counts_t
     assert (plan["to_measure"], plan["cells"]["base"]) == (1, base)
 
 
-def test_runs_of_a_wide_round_are_scored_before_the_next_round_starts(lab):
+def test_runs_of_a_wide_round_are_scored_while_it_goes_on(lab):
     lab.scenario["variants"] = {"base": {}} | {f"cell{n}": {"context": f"Rule {n}"} for n in range(23)}
     lab.scenario["protocol"] |= {"repetitions": 2, "concurrency": 2}
     lab("run")
     kinds = [json.loads(line)["event"] for line in lab.read("events.jsonl").splitlines()]
-    assert kinds[: kinds.index("RunScored")].count("RunEnded") < 24
+    assert kinds[: kinds.index("RunScored")].count("RunEnded") < 16
 
 
 @pytest.fixture

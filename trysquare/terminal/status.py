@@ -29,7 +29,7 @@ def watch(archive: Archive) -> None:
                     screen.show(event, is_news=event.at >= since)
                 time.sleep(_LOOKS_EVERY)
         finally:
-            screen.show(LaunchEnded())
+            screen.show(LaunchEnded(), is_news=False)
         time.sleep(_LOOKS_EVERY)
         free = 0 if archive.is_locked() else free + 1
 
