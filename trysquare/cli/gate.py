@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 from trysquare.cli import options
-from trysquare.loading import open_matrix
+from trysquare.loading import open_matrix_or_archive
 from trysquare.plan.measures import collect
+from trysquare.report.finding import not_run
 from trysquare.report.gate import decide
 from trysquare.report.text import plain
 from trysquare.terminal.screen import Screen
@@ -15,19 +16,20 @@ NOT_PASSED = 3
 
 
 @click.command()
-@options.scenario
+@options.scenario_or_archive
 @options.out
 @click.option("--cell", required=True, metavar="CELL", help="The cell to hold against the reference.")
 @click.option(
     "--max-cost-ratio",
     type=click.FloatRange(0, min_open=True),
     metavar="RATIO",
-    help="Also require its price to be shown below this share of the reference's, such as 0.7.",
+    help="Also require its price to be shown below this share of the reference's, such as 0.7.  "
+    "[default: the scenario's max_cost_ratio]",
 )
 @options.repetitions
 @options.config
 def command(
-    scenario: Path,
+    where: Path,
     out: Path | None,
     cell: str,
     max_cost_ratio: float | None,
@@ -47,7 +49,8 @@ def command(
     """
     if max_cost_ratio is not None and not math.isfinite(max_cost_ratio):
         raise click.UsageError("--max-cost-ratio takes a finite number, such as 0.7 for a saving of 30%.")
-    experiment, archive = open_matrix(scenario, out, config, repetitions=repetitions)
-    decision = decide(experiment, collect(experiment, archive), archive, cell, max_cost_ratio)
-    Screen().say(plain(decision.why))
+    experiment, archive = open_matrix_or_archive(where, out, config, repetitions)
+    measures = collect(experiment, archive)
+    decision = decide(experiment, measures, archive, cell, max_cost_ratio)
+    Screen().say(plain(" ".join([decision.why, *not_run(experiment, measures)])))
     sys.exit(0 if decision.passed else NOT_PASSED)

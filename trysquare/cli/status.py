@@ -5,8 +5,8 @@ import click
 from trysquare.archive.folder import Archive
 from trysquare.cli import options
 from trysquare.loading import open_matrix
+from trysquare.plan.changes import changed_inputs
 from trysquare.plan.measures import collect, recorded_rows
-from trysquare.plan.plan import changed_inputs
 from trysquare.terminal.screen import Screen
 from trysquare.terminal.status import status_lines, watch
 
@@ -37,7 +37,7 @@ def command(
     else:
         if not archive.exists and not archive.measures_only:
             raise archive.nothing_measured()
-        rows = collect(experiment, archive).rows
+        rows = collect(experiment, archive, every_task=True).rows
         paid = (entry for entry in archive.runs.values() if entry.result)
         unfinished = any(row.state in ("missing", "empty") for row in rows)
         changed = changed_inputs(experiment, paid, unfinished=unfinished)

@@ -57,7 +57,9 @@ def preflight(launch: Launch) -> None:
     if plan.wanted or plan.judgements:
         _set_conditions(launch)
         launch.events.record_in(archive.events_file)
-        launch.save_measures()  # `status` then knows the whole matrix from the start.
+        launch.save_measures(
+            every_task=bool(plan.wanted)
+        )  # `status` then knows the whole matrix from the start.
 
 
 def _set_conditions(launch: Launch) -> None:
@@ -146,10 +148,13 @@ def scoring_input(launch: Launch, run: Run, judging: Judging) -> ScoringInput:
         launch.archive.recall_inputs(inputs, contents)
     except Refusal as damage:
         raise BadAnswer(launch.executor.redact(str(damage))) from None
-    needed = contents.only([*inputs.digests(), *(judging.hidden.files.values() if judging.hidden else ())])
+    task = replace(launch.experiment.tasks[run.task], judging=judging)
+    needed, changes = contents.only([*inputs.digests(), *task.answers]), entry.result.changes
     # The image is the very one that the run had, wherever its name points now.
     inputs = replace(inputs, image=conditions.image)
-    return ScoringInput(run, inputs, conditions.commit, judging, needed, entry.result.changes, entry.folder)
+    return ScoringInput(
+        run, inputs, conditions.commit, judging, needed, changes, entry.folder, solution=task.solution
+    )
 
 
 def judge(launch: Launch, run: Run, validator: Validator) -> bool:
@@ -177,7 +182,7 @@ def look(launch: Launch, repetitions: int) -> None:
     experiment, stopping = launch.experiment, launch.plan.early_stopping
     if not (due := stopping.due(repetitions)):
         return
-    from trysquare.stats.looks import take  # It loads pandas.
+    from trysquare.stats.looks import take  # It loads numpy.
 
     taken = {
         cell: found for cell in due if (found := take(experiment, launch.measures.rows, cell, repetitions))
@@ -190,6 +195,7 @@ def look(launch: Launch, repetitions: int) -> None:
 
 
 def collect(launch: Launch) -> None:
+    launch.executor.wind_down()
     if not launch.archive.measures_only:
         launch.lock_existing()
         launch.save_measures()
@@ -197,9 +203,4 @@ def collect(launch: Launch) -> None:
 
 def render(launch: Launch, reference: str | None, pages: bool) -> None:
     """Write the report. `reference` asks for a second one against that cell, and `pages` for run pages."""
-    made_from = launch.experiment, launch.measures, launch.archive
-    if not report.is_current(*made_from):
-        launch.archive.drop_reports()  # Whatever was made beside it is as old.
-        if reference:
-            report.write(*made_from)
-    report.write(*made_from, reference=reference, pages=pages)
+    report.renew(launch.experiment, launch.measures, launch.archive, reference=reference, pages=pages)

@@ -36,6 +36,8 @@ class TaskTable(Table, frozen=True):
     prompt: Text | None = None
     test_command: str | None = None
     prepare: str | tuple[str, ...] | None = None
+    install: str | tuple[str, ...] | None = None
+    install_files: tuple[str, ...] | None = None
     setup: str | None = None
     history: bool | None = None
     network: str | tuple[str, ...] | None = None
@@ -91,6 +93,7 @@ class Delta(Table, frozen=True):
     prompt: Text | None = None
     prompt_template: Text | None = None
     context: Text | bool | None = None
+    context_by_task: dict[str, Text | bool] | None = None
     context_append: Text | None = None
     agent_files: AgentFilesTable | bool | None = None
     system: Text | None = None
@@ -117,7 +120,7 @@ class Included(Delta, frozen=True):
 class SectionTable(Table, frozen=True):
     title: Name
     tokens: Annotated[int, Meta(ge=0)]
-    cells: tuple[str, ...]
+    cells: tuple[str, ...] | dict[str, tuple[str, ...]]
 
 
 class VerdictTable(Table, frozen=True):
@@ -129,6 +132,7 @@ class VerdictTable(Table, frozen=True):
     better: Literal["higher", "lower"] | None = None
     also: tuple[str, ...] = ()
     margin: Annotated[float, Meta(gt=0, le=1e15)] | None = None
+    max_cost_ratio: Annotated[float, Meta(gt=0, le=1e15)] | None = None
     claim: Claim = "similar_tasks"
     sections: tuple[SectionTable, ...] = ()
 

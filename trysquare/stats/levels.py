@@ -1,12 +1,13 @@
 """Computes where each cell stands by itself: its scores, its typical costs and what was paid for it."""
 
+import math
+
 import numpy as np
-import pandas as pd
 from msgspec import Struct
 
-from trysquare.stats.frame import frame
-from trysquare.stats.resample import bounds, point, resample
-from trysquare.stats.sample import Measure, Population, Sample, reported
+from trysquare.stats.frame import columns
+from trysquare.stats.resample import bounds, median_bounds, point, resample
+from trysquare.stats.sample import Measure, Population, Sample, groups, reported, typical
 
 _NO_RESULT = ("empty", "missing")
 
@@ -64,15 +65,15 @@ def task_scores(sample: Sample) -> list[CellScore]:
     """Return the criterion on each task, over the runs that the validity filter keeps."""
     if not (sample.tasks and (measure := sample.criterion)):
         return []
-    runs = sample.kept.runs.dropna(subset=[measure.name])
-    groups = runs[measure.name].astype(float).groupby([runs["task"], runs["cell"]], sort=False)
-    table = groups.agg(["count", measure.statistic, "sum"]).reset_index()
-    return [
-        CellScore(
-            cell, measure.name, n, value, total / n, int(total) if measure.kind == "rate" else None, task
-        )
-        for task, cell, n, value, total in table.itertuples(index=False)
-    ]
+    runs, values, found = sample.kept.runs, sample.kept.column(measure), []
+    known = ~np.isnan(values)
+    judged = values[known].tolist()
+    for (task, cell), at in groups(zip(runs["task"][known], runs["cell"][known], strict=True)).items():
+        own = [judged[position] for position in at]
+        value, mean = typical(own, measure.statistic), typical(own, "mean")
+        passed = int(sum(own)) if measure.kind == "rate" else None
+        found.append(CellScore(cell, measure.name, len(own), value, mean, passed, task))
+    return [score for score in found if score.task is not None]
 
 
 def spend(sample: Sample) -> list[CellSpend]:
@@ -85,32 +86,29 @@ def spend(sample: Sample) -> list[CellSpend]:
         for row in sample.rows
         if row.state != "valid" and row.usage and (row.state not in _NO_RESULT or row.id not in recorded)
     ]
-    tables = [sample.valid.runs]
-    tables += [frame(others)] if others else []
-    tables += [sample.wasted] if sample.failed else []
-    names = [measure.name for measure in sample.costs]
-    paid = pd.DataFrame({name: np.concatenate([reported(table, name) for table in tables]) for name in names})
-    by_cell = paid.groupby(np.concatenate([table["cell"] for table in tables]), sort=False)
-    totals, reports, found = by_cell.sum(), by_cell.count().to_numpy().tolist(), []
-    for cell, sums, counts in zip(totals.index, totals.to_numpy().tolist(), reports, strict=True):
+    tables, found = [sample.valid.runs, columns(others), sample.wasted], []
+    paid = {m.name: np.concatenate([reported(table, m.name) for table in tables]) for m in sample.costs}
+    for cell, at in groups(np.concatenate([table["cell"] for table in tables])).items():
         runs = sum(row.state not in _NO_RESULT for row in sample.rows_of.get(cell, ()))
-        size, divisors = len(by_cell.indices[cell]), (runs, solved(sample, cell))
-        for name, total, known in zip(names, sums, counts, strict=True):
-            mean, each = (total / n if n and known == size else None for n in divisors)
-            found += [CellSpend(cell, name, runs, total, size - known, mean, each)] if known else []
+        divisors = (runs, solved(sample, cell))
+        for name, values in paid.items():
+            if known := [value for value in values[at].tolist() if not math.isnan(value)]:
+                total, unreported = math.fsum(known), len(at) - len(known)
+                mean, each = (total / n if n and not unreported else None for n in divisors)
+                found.append(CellSpend(cell, name, runs, total, unreported, mean, each))
     return found
 
 
 def solved(sample: Sample, cell: str) -> int | None:
     """Count the kept runs that are on the criterion's good side, unless it is a number with no such side."""
-    if not (measure := _pass_or_fail(sample)):
+    if not (measure := pass_or_fail(sample)):
         return None
     return int((sample.kept.values(cell, measure) == (sample.verdict.better != "lower")).sum())
 
 
 def unsolved_tasks(sample: Sample) -> list[str]:
     """Return the tasks of a suite that were judged on the criterion, and that no run of any cell passed."""
-    if not (sample.tasks and (measure := _pass_or_fail(sample))):
+    if not (sample.tasks and (measure := pass_or_fail(sample))):
         return []
     values = sample.valid.column(measure)
     judged = set(sample.task_ids[sample.task_numbers[~np.isnan(values)]])
@@ -118,7 +116,7 @@ def unsolved_tasks(sample: Sample) -> list[str]:
     return [task for task in sample.tasks if task in judged and task not in passed]
 
 
-def _pass_or_fail(sample: Sample) -> Measure | None:
+def pass_or_fail(sample: Sample) -> Measure | None:
     """Return the criterion, if it is only ever 0 or 1."""
     if not (measure := sample.criterion):
         return None
@@ -137,6 +135,9 @@ def costs(sample: Sample) -> list[Cost]:
             if sample.tasks:  # Runs of one task are alike, so the task is the unit here too.
                 values = sample.kept.by_task(cell, measure, "median")
                 values = values[~np.isnan(values)]
-            [drawn] = resample([values], "median", sample.verdict.draws, sample.verdict.seed)
-            found.append(Cost(cell, measure.name, n, point(values, "median"), *bounds(drawn)))
+                ends = median_bounds(values)
+            else:
+                [drawn] = resample([values], "median", sample.verdict.draws, sample.verdict.seed)
+                ends = bounds(drawn)
+            found.append(Cost(cell, measure.name, n, point(values, "median"), *ends))
     return found
