@@ -149,7 +149,7 @@ def spawn(argv: list[str], env: dict[str, str], stdin: str, outputs: list[int]) 
 
 
 def fork_script(path: str, arguments: list[str], env: dict[str, str], streams: list[int]) -> int:
-    """Call `main` of a script of this package in a fork, which takes a fifth of a new interpreter's time."""
+    """Call `main` of a script of this package in a fork, which is far quicker than a new interpreter."""
     main = loaded(path)["main"]
     if pid := os.fork():
         return pid
