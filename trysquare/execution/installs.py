@@ -1,7 +1,6 @@
 """Runs `install` once for each set of manifests: an etalon's, or those that a run has edited."""
 
 import os
-import platform
 import shutil
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
@@ -155,7 +154,7 @@ def _install(
 
 def _toolchain(host: Host, inputs: Inputs, manifests: Manifests) -> list[object]:
     """Return what tells this machine's languages and package managers from others, or from an upgrade."""
-    where: list[object] = [platform.machine(), host.machine.isolation.backend, host.image(inputs.image)]
+    where: list[object] = [os.uname().machine, host.machine.isolation.backend, host.image(inputs.image)]
     if inputs.image:
         return where
     programs = filter(

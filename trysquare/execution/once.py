@@ -2,34 +2,39 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from trysquare.errors import DamagedTree
 
 T = TypeVar("T")
 
 
+class _Work:
+    def __init__(self) -> None:
+        self.done = threading.Event()
+        self.result: Any = None
+        self.error: BaseException | None = None
+
+
 class Once:
     """The first caller for a key does the work. The others wait, and get its result or its error."""
 
     def __init__(self) -> None:
-        self._futures: dict[Hashable, Future[Any]] = {}
-        self._lock = threading.Lock()
+        self._work: dict[Hashable, _Work] = {}
 
-    def __call__(self, key: Hashable, work: Callable[[], T]) -> T:
-        with self._lock:
-            first = key not in self._futures
-            future: Future[T] = self._futures.setdefault(key, Future())
-        if first:
+    def __call__(self, key: Hashable, do: Callable[[], T]) -> T:
+        if (work := self._work.setdefault(key, own := _Work())) is own:
             try:
-                future.set_result(work())
-            except Exception as error:
-                future.set_exception(error)
+                work.result = do()
+            except BaseException as error:
+                work.error = error
                 if isinstance(error, DamagedTree | OSError):
                     self.forget(key)  # The machine's mishap may be over by the next call.
-        return future.result()
+            work.done.set()
+        work.done.wait()
+        if work.error:
+            raise work.error
+        return cast(T, work.result)
 
     def forget(self, key: Hashable) -> None:
-        with self._lock:
-            self._futures.pop(key, None)
+        self._work.pop(key, None)
