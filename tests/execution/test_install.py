@@ -1,13 +1,15 @@
 """`[task] install` runs once for a set of manifests, and what it makes reaches every run and no patch."""
 
 import json
+import secrets
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support import commit, git, write
+from tests.cluster.test_cluster import machines  # noqa: F401
+from tests.support import alive, commit, git, wait_for, write
 from trysquare.workspace import install
 from trysquare.workspace.install import Install, kept_in
 
@@ -236,3 +238,41 @@ def test_install_files_need_an_install(lab):
     lab.scenario["task"]["install"] = "no-such-installer now"
     assert not shutil.which("no-such-installer")
     assert "no-such-installer" in lab("run", code=1)
+
+
+def installing_offline(lab):
+    installing(lab).one_cell()
+    commit(lab.repo, {"requirements.txt": "built-in\n"}, tag="v1")
+    lab.scenario["task"] |= {"setup": "sh -c 'show built-in > deps/again'", "test_command": "show again"}
+    lab.agent("show again > said; rm -r deps")
+    lab("run")
+    assert lab.row()["metrics"] == {"tests": True, "touched": ["said"]}
+    assert (lab.run_folder(lab.row()) / "diff.patch").read_text().endswith("+built-in\n")
+
+
+def test_an_install_works_in_a_container(contained):
+    installing_offline(contained)
+
+
+def test_a_clusters_worker_makes_its_own_install(lab, machines):  # noqa: F811
+    machines.add("one", isolation={"backend": "bwrap"})
+    installing_offline(lab)
+    assert list(machines.root.glob("one/**/installs/*/install.json"))
+    assert not (lab.workdir / "installs").exists()
+
+
+def test_a_run_that_a_killed_launch_left_is_recorded_without_its_installed_files(either):
+    lab = installing(either)
+    lab.one_cell()
+    marker = secrets.token_hex(6)
+    report = '{"usage": {"input": 1, "output": 1}, "response": "done"}'
+    lab.agent(
+        f"show first > said; echo more >> deps/first; echo '{report}'; sh -c 'sleep 60; : {marker}'", ""
+    )
+    launch = lab.start("run")
+    wait_for(lambda: alive(marker))
+    launch.kill()
+    launch.communicate()
+    lab("run")
+    assert lab.row()["metrics"] == {"tests": True, "touched": ["said"]}
+    assert lab.row()["attempts"] == 1
