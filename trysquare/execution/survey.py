@@ -73,6 +73,7 @@ def open_survey(
     """Yield the task's survey, or raise GitError if its solution is no patch."""
     with TemporaryDirectory(dir=scratch) as name:
         folder, needed = Path(name), contents.only([*inputs.digests(), *task.answers])
+        (folder / "diff.patch").touch()
         untouched = ScoringInput(Run("", "", 0, task.id), inputs, commit, task.judging, needed, [], folder)
         untouched = replace(untouched, solution=task.solution)
         solved = None
