@@ -194,8 +194,8 @@ def test_a_worker_that_restarts_at_its_address_does_not_execute_a_lost_attempt_a
         port = spare.getsockname()[1]
     machines.add("one", options=("--nanny", "--worker-port", port))
     gated(lab, machines)
-    # The agent's parent is its supervisor, whose parent is the worker.
-    note = f"ps -o ppid= -p $PPID > {machines.root}/pid; echo $PWD"
+    # The agent's parent is its supervisor, whose grandparent is the worker.
+    note = f"ps -o ppid= -p $(ps -o ppid= -p $PPID) > {machines.root}/pid; echo $PWD"
     lab.write({"agent.sh": (lab.folder / "agent.sh").read_text().replace("echo $PWD", note)})
     lab.one_cell()
     launch = lab.start("run")

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.test_cluster import machines  # noqa: F401
+from tests.sandbox.engine import contained, engine  # noqa: F401
 from tests.support import alive, commit, git, wait_for, write
 from trysquare.workspace import install
 from trysquare.workspace.install import Install, kept_in
@@ -250,7 +251,7 @@ def installing_offline(lab):
     assert (lab.run_folder(lab.row()) / "diff.patch").read_text().endswith("+built-in\n")
 
 
-def test_an_install_works_in_a_container(contained):
+def test_an_install_works_in_a_container(contained):  # noqa: F811
     installing_offline(contained)
 
 

@@ -80,7 +80,7 @@ class Host:
         self.scratch.mkdir(parents=True, exist_ok=True)
         lock = self.exits.enter_context((self.scratch / "lock").open("a"))
         fcntl.flock(lock, fcntl.LOCK_EX)
-        self.processes.locks.append(lock.fileno())
+        self.processes.hold(lock.fileno(), at_once=2 * self.limits.concurrency)
         for name in ("temp", "trash"):
             remove(self.scratch / name)
         self.exits.callback(self._clear_scratch)

@@ -5,12 +5,14 @@ import marshal
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, NamedTuple, Self, cast
+from typing import IO, Literal, NamedTuple, Self, cast
 
 _SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
+_MOST_AT_ONCE = 16
 How = Literal["exited", "timeout", "limit", "interrupted", "unstarted", "unrecorded"]
 
 
@@ -66,6 +68,16 @@ class Outcome(NamedTuple):
         }.get(self.how) or f"could not run ({os.strerror(self.code) if self.code else 'in its sandbox'})"
 
 
+class _Supervisor(NamedTuple):
+    requests: IO[bytes]
+    answers: IO[bytes]
+
+    def dismiss(self) -> None:
+        self.answers.close()
+        with suppress(BrokenPipeError):
+            self.requests.close()
+
+
 class Processes:
     """Runs commands from any thread. Each has a supervisor to itself, and idle supervisors are used again."""
 
@@ -73,16 +85,21 @@ class Processes:
         # Supervisors watch this pipe. It closes when we stop, and also when we are killed.
         self._lifeline, writer = os.pipe()
         self._writer = os.fdopen(writer, "wb")
-        self._idle: list[subprocess.Popen[bytes]] = []
-        self.locks: list[int] = []
-        """Descriptors that each supervisor keeps open, so that they are held until its command is gone."""
+        self._idle: list[_Supervisor] = []
+        self._parents: list[subprocess.Popen[bytes]] = []
+        self._lock = threading.Lock()
+        self._held: list[int] = []
+        self._at_once = 1
+
+    def hold(self, lock: int, at_once: int) -> None:
+        """Have later commands hold a lock until they are gone. About `at_once` will run side by side."""
+        self._dismiss_idle()
+        self._held, self._at_once = [lock], min(at_once, _MOST_AT_ONCE)
 
     def run(
         self, command: Command, logs: Path, timeout: float, limit: float, stdin: Path | None = None
     ) -> Outcome:
         """Run the command, and leave its `stdout` and `stderr` in `logs`, together at most `limit` MB."""
-        if self.stopped():
-            return Outcome("interrupted")
         logs.mkdir(parents=True, exist_ok=True)
         request = command._asdict() | {
             "cwd": str(command.cwd),
@@ -91,31 +108,56 @@ class Processes:
             "timeout": timeout,
             "limit": int(limit * 1_000_000),
         }
-        supervisor = self._supervisor()
-        assert supervisor.stdin and supervisor.stdout
-        supervisor.stdin.write(marshal.dumps(request))
-        supervisor.stdin.flush()
-        if not (line := supervisor.stdout.readline()):
-            supervisor.communicate()
+        if not (supervisor := self._supervisor()):
+            return Outcome("interrupted")
+        line = b""
+        try:
+            supervisor.requests.write(marshal.dumps(request))
+            supervisor.requests.flush()
+            line = supervisor.answers.readline()
+        finally:
+            with self._lock:
+                if line and not self.stopped():
+                    self._idle.append(supervisor)
+                else:
+                    supervisor.dismiss()
+        if not line:
             raise OSError(errno.ECHILD, f"the process that watched {command.argv[0]} was killed")
-        self._idle.append(supervisor)
         outcome = Outcome.parse(line)
         if outcome.how == "unrecorded" or (outcome.how, outcome.code) == ("unstarted", errno.ENOSPC):
             raise OSError(outcome.code, os.strerror(outcome.code), str(logs))
         return outcome
 
-    def _supervisor(self) -> "subprocess.Popen[bytes]":
-        with suppress(IndexError):
+    def _supervisor(self) -> _Supervisor | None:
+        with self._lock:
+            if self.stopped():
+                return None
+            self._idle = self._idle or self._start_supervisors()
             return self._idle.pop()
-        kept = [self._lifeline, *self.locks]
-        return subprocess.Popen(
-            [sys.executable, "-I", "-S", _SUPERVISOR, *map(str, kept)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            pass_fds=kept,
-            start_new_session=True,
-        )
+
+    def _start_supervisors(self) -> list[_Supervisor]:
+        """Start several as forks of one interpreter, whose start costs as much as a short run."""
+        started, theirs = [], []
+        for _ in range(self._at_once):
+            (their_input, requests), (answers, their_output) = os.pipe(), os.pipe()
+            started.append(_Supervisor(os.fdopen(requests, "wb"), os.fdopen(answers, "rb")))
+            theirs += [their_input, their_output]
+        kept, quiet = [self._lifeline, *self._held], subprocess.DEVNULL
+        argv = [sys.executable, "-I", "-S", _SUPERVISOR, *(",".join(map(str, fds)) for fds in (kept, theirs))]
+        try:
+            parent = subprocess.Popen(
+                argv, stdin=quiet, stdout=quiet, stderr=quiet, pass_fds=kept + theirs, start_new_session=True
+            )
+        finally:
+            for descriptor in theirs:
+                os.close(descriptor)
+        self._parents.append(parent)
+        return started
+
+    def _dismiss_idle(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop().dismiss()
 
     def stopped(self) -> bool:
         return self._writer.closed
@@ -129,8 +171,9 @@ class Processes:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-        while self._idle:
-            self._idle.pop().communicate()
+        self._dismiss_idle()
+        for parent in self._parents:
+            parent.wait()
         os.close(self._lifeline)
 
 

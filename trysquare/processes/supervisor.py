@@ -29,6 +29,7 @@ The command is then left alone until that process closes the pipe, or for LONGES
 LONGEST_HOLD = 30
 PR_SET_CHILD_SUBREAPER = 36
 HANDLED = (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+HARNESS = os.getppid()
 PYTHON = [os.path.realpath(sys.executable), "-I", "-S"]
 PACKAGE = __file__.rsplit("/", 2)[0] + "/"
 
@@ -66,7 +67,7 @@ class Child:
             ready = select.select(watched, [], [], min(TICK, deadline - self.seconds))[0]
             passed, last = (now := time.monotonic()) - last, now
             # We were stopped too if we woke far too late. If we were not, the harness and the command tell.
-            if ready or not all(process_status(pid)[0] == b"T" for pid in (self.pid, os.getppid())):
+            if ready or not all(process_status(pid)[0] == b"T" for pid in (self.pid, HARNESS)):
                 self.seconds += min(passed, 2 * TICK)
             if self.wakeup in ready:
                 os.read(self.wakeup, 4096)
@@ -225,13 +226,30 @@ def run_command(request: "dict[str, Any]", wakeup: int, lifeline: int) -> str:
     return f"{'limit' if child.room < 0 else how} {child.code} {seconds}"
 
 
-def serve(lifeline: int, *held: int) -> None:
-    for descriptor in (lifeline, *held):
-        os.set_inheritable(descriptor, False)
-    if sys.platform == "linux":
-        import ctypes
+def fork_supervisors(kept: list[int], pipes: list[int]) -> None:
+    """Fork a supervisor for each pair of pipes, and wait for them. The first of `kept` is the lifeline."""
+    import ctypes
 
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    for descriptor in kept:
+        os.set_inheritable(descriptor, False)
+    while pipes:
+        output, requests = pipes.pop(), pipes.pop()
+        if is_supervisor := not os.fork():
+            os.dup2(requests, 0)
+            os.dup2(output, 1)
+        for descriptor in (requests, output, *(pipes if is_supervisor else ())):
+            os.close(descriptor)
+        if is_supervisor:
+            if sys.platform == "linux":
+                ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            serve(kept[0])
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    os._exit(0)
+
+
+def serve(lifeline: int) -> None:
     wakeup, alarm = os.pipe()
     os.set_blocking(alarm, False)
     signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
@@ -254,4 +272,4 @@ def serve(lifeline: int, *held: int) -> None:
 
 
 if __name__ == "__main__":
-    serve(*map(int, sys.argv[1:]))
+    fork_supervisors(*([*map(int, numbers.split(","))] for numbers in sys.argv[1:]))
