@@ -55,6 +55,7 @@ def preflight(launch: Launch) -> None:
         (entry := launch.folder(other.run)).copy_of(other, origin)
         archive.runs[entry.run.id] = entry
     if plan.wanted or plan.judgements:
+        report.load_meanwhile()
         _set_conditions(launch)
         launch.events.record_in(archive.events_file)
         launch.save_measures(

@@ -1,5 +1,8 @@
 """Writes the report on a matrix. numpy and jinja2 load only when one is written."""
 
+import importlib
+import threading
+
 from trysquare.archive.folder import Archive
 from trysquare.archive.records import Measures
 from trysquare.errors import Refusal
@@ -7,6 +10,11 @@ from trysquare.report import stamp
 from trysquare.report.text import plain
 from trysquare.spec.model import Experiment
 from trysquare.wording import shown
+
+
+def load_meanwhile() -> None:
+    """Begin to import what writes the report, while a launch waits for its clone and its first runs."""
+    threading.Thread(target=importlib.import_module, args=[f"{__name__}.render"]).start()
 
 
 def write(

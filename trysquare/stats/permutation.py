@@ -37,7 +37,8 @@ class Tail(NamedTuple):
 def rank_test(pairs: Sequence[Pair]) -> Tail:
     """Test the sum of the cells' midranks. With several pairs, runs change sides only within their pair."""
     pooled = [np.concatenate(pair) for pair in pairs]
-    levels = np.unique(np.concatenate(pooled))
+    # Without the counts, numpy would import its masked arrays here.
+    levels, _ = np.unique(np.concatenate(pooled), return_counts=True)
     # With two values the rank sum is a count in disguise, whose law is known at any size.
     binary = len(levels) <= 2
     scores = [
