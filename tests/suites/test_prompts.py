@@ -2,7 +2,8 @@ import pytest
 
 from tests.support import commit
 from trysquare.suites import history
-from trysquare.suites.interface import acceptance, interface
+from trysquare.suites.acceptance import acceptance
+from trysquare.suites.interface import interface
 from trysquare.suites.literals import expected_outputs, is_stated, needed_literals
 from trysquare.suites.new_names import needed_names
 from trysquare.suites.prompts import draft_prompt
@@ -135,9 +136,10 @@ def test_a_text_is_stated_across_lines_but_not_inside_a_word():
     assert not is_stated("ttl", "A little more.")
 
 
-def test_old_tests_that_only_fail_to_load_are_not_named_as_the_goal():
-    lines = ["def test_old(): pass", "def test_new(): pass", "def test_changed(): pass"]
+def test_the_goal_is_the_tests_that_need_the_work_with_what_they_newly_assert():
+    lines = ["def test_old(): pass", "def test_new(): pass", "def test_changed():", "    assert old"]
+    lines += ["    def helper(): pass", "    assert count(", "        box) == 2  # why"]
     fates = {"test_old": "did not run", "test_new[2]": "did not run", "test_changed": "failed"}
     unmet = {f"test_a.py::{name}": fate for name, fate in fates.items()}
-    section = acceptance(unmet, [SourceText("test_a.py", lines, {1})])
-    assert section.endswith("\n\n- `test_new[2]`\n- `test_changed`\n")
+    section = acceptance(unmet, [SourceText("test_a.py", lines, {1, 6})])
+    assert section.endswith("\n\n- `test_new[2]`\n- `test_changed`\n  - `assert count( box) == 2`\n")

@@ -1,11 +1,8 @@
-"""Writes the sections of a prompt that give the hidden tests' titles, and the names and texts they need."""
+"""Writes the section of a prompt that gives the names and texts which the hidden tests rely on."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from trysquare.runners.declared import declared_tests, is_named
-from trysquare.runners.task_tests import NOT_RUN
-from trysquare.suites.literals import is_stated
 from trysquare.suites.new_names import declared_name
 from trysquare.suites.source_text import IDENTIFIER, SourceText
 
@@ -13,8 +10,6 @@ HEADING = "## Interface"
 _CONSTRUCTORS = ("__init__", "__new__", "constructor")
 _CONTAINER = re.compile(r"\b(class|impl|trait|interface|mod)\b|= *\{")
 _MOST_EXAMPLES = 12
-_MOST_TITLES = 30
-_LONGEST_TITLE = 200
 
 
 def interface(
@@ -41,30 +36,12 @@ def interface(
         ("These outputs show the form that is expected:", examples),
     ):
         if texts:
-            parts.append(f"{lead}\n\n{_items(texts)}")
+            parts.append("\n".join([f"{lead}\n", *(f"- {quoted(text)}" for text in texts)]))
     return "\n\n".join([HEADING, "The tests rely on the following.", *parts]) if parts else ""
 
 
-def acceptance(unmet: Mapping[str, str], tests: Sequence[SourceText]) -> str:
-    """Return the section that names the tests which need the work, or nothing.
-
-    `unmet` has what became of them untouched. Old tests that only could not be loaded are left out.
-    """
-    written = "\n".join(test.lines[number] for test in tests for number in sorted(test.added))
-    unloaded = {name for name in unmet if unmet[name] == NOT_RUN}
-    declared = (declared_tests(str(test.path), "\n".join(test.lines).encode()) for test in tests)
-    new = {name for names in declared for name in names if is_stated(name, written)}
-    named = [test for test in unmet if test not in unloaded or any(is_named(test, name) for name in new)]
-    titles = [" ".join(test.split("::", 1)[-1].split()) for test in named]
-    if not (titles := [title[:_LONGEST_TITLE] for title in dict.fromkeys(titles) if title]):
-        return ""
-    rest = f"\n- and {len(titles) - _MOST_TITLES} more" if titles[_MOST_TITLES:] else ""
-    lead = "Tests with these titles must come to pass. You need not write them."
-    return f"\n## Acceptance\n\n{lead}\n\n{_items(titles[:_MOST_TITLES])}{rest}\n"
-
-
-def _items(texts: Sequence[str]) -> str:
-    return "\n".join(f"- `` {text} ``" if "`" in text else f"- `{text}`" for text in texts)
+def quoted(text: str) -> str:
+    return f"`` {text} ``" if "`" in text else f"`{text}`"
 
 
 def _signatures(file: SourceText, used: set[str]) -> Iterator[str]:

@@ -19,10 +19,11 @@ from trysquare.spec.model import Inputs, digest
 from trysquare.spec.schema import TaskEntry
 from trysquare.spec.tasks import default_protected, load_entry, resolve
 from trysquare.suites import history
+from trysquare.suites.acceptance import acceptance
 from trysquare.suites.check_pool import CheckPool
 from trysquare.suites.commit_commands import CommitCommands
 from trysquare.suites.history import Commit, Dropped
-from trysquare.suites.interface import acceptance, interface
+from trysquare.suites.interface import interface
 from trysquare.suites.literals import expected_outputs, needed_literals
 from trysquare.suites.new_names import is_private, needed_names
 from trysquare.suites.prompts import draft_prompt
