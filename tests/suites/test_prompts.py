@@ -143,3 +143,13 @@ def test_the_goal_is_the_tests_that_need_the_work_with_what_they_newly_assert():
     unmet = {f"test_a.py::{name}": fate for name, fate in fates.items()}
     section = acceptance(unmet, [SourceText("test_a.py", lines, {1, 6})])
     assert section.endswith("\n\n- `test_new[2]`\n- `test_changed`\n  - `assert count( box) == 2`\n")
+
+    lines = [
+        "it('trims', () => {",
+        "  expect(a).toBe('(b)');",
+        "});",
+        "it.each(rows)('%s', () => {",
+        "  expect(c);",
+    ]
+    section = acceptance({"a.js::Help trims": "failed"}, [SourceText("a.js", lines, set(range(5)))])
+    assert section.endswith("\n\n- `Help trims`\n  - `expect(a).toBe('(b)');`\n")

@@ -10,8 +10,8 @@ from trysquare.suites.interface import quoted
 from trysquare.suites.literals import is_stated
 from trysquare.suites.source_text import SourceText
 
-_FUNCTION = re.compile(r"(\s*)(?:async |pub )*(?:def|fn|func) (\w+)")
-_ASSERTION = re.compile(r"\s*(with )?((self\.)?assert|require\.|pytest\.(raises|warns))")
+_TEST = re.compile(r"""\s*(?:(?:async |pub )*(?:def|fn|func) (\w+)|(?:it|test)\((['"`])(.+)\2,)""")
+_ASSERTION = re.compile(r"\s*(with |await )?((self\.)?assert|expect\(|require\.|pytest\.(raises|warns))")
 _MOST_TITLES = 30
 _MOST_ASSERTIONS = 30
 _MOST_OF_ONE_TEST = 6
@@ -28,8 +28,8 @@ def acceptance(unmet: Mapping[str, str], tests: Sequence[SourceText]) -> str:
     titles = list(dict.fromkeys(" ".join(test.rpartition("::")[2].split()) for test in named))
     assertions, room, lines = _new_assertions(tests), _MOST_ASSERTIONS, []
     for title in titles[:_MOST_TITLES]:
-        function = title.partition("[")[0].rpartition(".")[2]
-        own = list(dict.fromkeys(assertions.pop(function, ())))[: min(room, _MOST_OF_ONE_TEST)]
+        declared_as = max((name for name in assertions if is_named(title, name)), key=len, default="")
+        own = list(dict.fromkeys(assertions.pop(declared_as, ())))[: min(room, _MOST_OF_ONE_TEST)]
         lines += [f"- {quoted(title[:_LONGEST])}", *(f"  - {quoted(assertion)}" for assertion in own)]
         room -= len(own)
     if titles[_MOST_TITLES:]:
@@ -39,19 +39,21 @@ def acceptance(unmet: Mapping[str, str], tests: Sequence[SourceText]) -> str:
 
 
 def _new_assertions(tests: Sequence[SourceText]) -> dict[str, list[str]]:
-    """Return them by test function, since its name, unlike a title that is a sentence, says little."""
+    """Return them by the name that the file gives each test."""
     found = defaultdict(list)
     for file in tests:
-        function, depth = "", 0
+        test, depth = "", 0
         for number, line in enumerate(file.bare):
-            start = _FUNCTION.match(line)
-            if start and (len(start[1]) <= depth or not function.lower().startswith("test")):
-                function, depth = start[2], len(start[1])
-            elif _ASSERTION.match(line):
+            start, indent = _TEST.match(file.code[number]), len(line) - len(line.lstrip())
+            if line.strip() and indent <= depth and not line.lstrip().startswith(")"):
+                test = ""
+            if start and not test:
+                test, depth = start[1] or start[3], indent
+            elif test and _ASSERTION.match(line):
                 end = _end_of_statement(file, number)
                 text = " ".join(" ".join(file.code[number:end]).split())
                 if len(text) <= _LONGEST and not file.added.isdisjoint(range(number, end)):
-                    found[function].append(text)
+                    found[test].append(text)
     return found
 
 
