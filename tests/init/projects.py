@@ -54,20 +54,27 @@ def build_editable(folder, *_, **__):
 """
 
 
-def python(lab, kind, package):
+def offer_pytest(lab):
+    """Return the folder that is pip's only source, with this environment's pytest in it."""
     wheels = lab.root / "wheels"
     for name in ("pytest", "pluggy", "iniconfig", "packaging", "pygments"):
         installed = importlib.metadata.distribution(name)
         wanted = (file for file in installed.files if file.suffix == ".py" or file.name == "METADATA")
         files = {str(file): file.read_binary() for file in wanted if ".." not in file.parts}
         wheel(wheels, name, files, installed.version)
+    lab.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels)}
+    return wheels
+
+
+def python(lab, kind, package):
+    wheels = offer_pytest(lab)
     wheel(wheels, "backend", {"backend.py": _BACKEND})
     # Poetry takes no index from a folder, so its project holds the wheels itself.
     source_of_wheels = lab.repo / package / "vendor" if kind == "poetry" else wheels
     unit, probe = (
         wheel(source_of_wheels, name, {f"{name}.py": "ONE = 1\n"}).name for name in ("unit", "probe")
     )
-    lab.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels), "UV_CACHE_DIR": str(lab.root / "uv")}
+    lab.env["UV_CACHE_DIR"] = str(lab.root / "uv")
     write(lab.root, {"home/.config/uv/uv.toml": f'no-index = true\nfind-links = ["{wheels}"]\n'})
 
     head = '[build-system]\nrequires = ["backend"]\nbuild-backend = "backend"\n'

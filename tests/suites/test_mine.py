@@ -1,9 +1,11 @@
+import os
 import signal
 import sys
 import tomllib
 
 import pytest
 
+from tests.init.projects import offer_pytest
 from tests.support import commit, git, wait_for
 from trysquare.suites.scenario_edits import link_suite
 from trysquare.suites.spread import Place, spread
@@ -141,7 +143,9 @@ def test_picks_are_spread_over_folders_and_sizes_and_can_be_narrowed(lab, monkey
 @pytest.mark.slow
 def test_init_mine_and_check_give_a_fair_suite_with_no_edit_by_hand(lab):
     old = "import unittest, calc\nclass T(unittest.TestCase):\n    def test_known(self): self.fail()\n"
-    commit(lab.repo, {"setup.py": "", "calc.py": "", "tests/test_calc.py": old})
+    offer_pytest(lab)
+    lab.env["PATH"] = f"{sys.base_prefix}/bin:{os.environ['PATH']}"
+    commit(lab.repo, {"requirements.txt": "", "calc.py": "", "tests/test_calc.py": old})
     code = 'def double(number):\n    """Return twice the number."""\n    return number * 2 + 0\n'
     tests = f"{old}    def test_double(self): assert calc.double(2) == 4\n"
     news = "- Numbers can be doubled.\n"
@@ -152,8 +156,7 @@ def test_init_mine_and_check_give_a_fair_suite_with_no_edit_by_hand(lab):
     scenario = lab.folder / "new/scenario.toml"
     before = scenario.read_text()
 
-    command = f"{sys.executable} -m unittest {{tests}}"
-    output = lab("tasks", "mine", lab.repo, "--into", "new", "--test-command", command, "--repeats", 1)
+    output = lab("tasks", "mine", lab.repo, "--into", "new", "--repeats", 1)
     assert "1  has tests that need new private names" in output
     assert set(scenario.read_text().splitlines()) - set(before.splitlines()) == {
         'tasks = "tasks.toml"',
