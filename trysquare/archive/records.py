@@ -245,6 +245,7 @@ class Looks(Record):
     margin: float | None = None
     better: Literal["higher", "lower"] | None = None
     """This is recorded only with a margin."""
+    max_cost_ratio: float | None = None
     quiet: dict[str, dict[int, list[str]]] = {}
     """For each cell and look, the tasks on which its runs and the reference's had all agreed."""
     passed: dict[str, int] = {}
@@ -262,6 +263,8 @@ class Measures(Struct, kw_only=True):
     """Archived cells that the scenario no longer declares. Their runs are among the rows."""
     stale_tasks: list[str] = []
     """Archived tasks that the scenario no longer declares. Nothing can score them, so they have no rows."""
+    added_tasks: list[str] = []
+    """Tasks that were declared since the last launch. They have no rows, so the verdict stands."""
     failed_attempts: list[Attempt] = []
     conditions: dict[str, Conditions] = {}
     """By run id."""

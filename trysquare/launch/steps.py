@@ -9,7 +9,7 @@ from trysquare.errors import Refusal
 from trysquare.execution.executor import AttemptResult, AttemptSpec
 from trysquare.execution.requirements import Requirements
 from trysquare.launch.conditions import EveryCellOverflows, FailureStreak, PaidCall
-from trysquare.launch.events import Advanced, CellStopped, Progress, RunEnded, ValidatorFailed
+from trysquare.launch.events import CellStopped, RunEnded, ValidatorFailed
 from trysquare.launch.launch import Launch
 from trysquare.plan.cell_differences import CellDifferences
 from trysquare.plan.preconditions import check_repository
@@ -57,8 +57,9 @@ def preflight(launch: Launch) -> None:
     if plan.wanted or plan.judgements:
         _set_conditions(launch)
         launch.events.record_in(archive.events_file)
-        launch.save_measures()  # `status` then knows the whole matrix from the start.
-        _show_progress(launch)
+        launch.save_measures(
+            every_task=bool(plan.wanted)
+        )  # `status` then knows the whole matrix from the start.
 
 
 def _set_conditions(launch: Launch) -> None:
@@ -71,11 +72,6 @@ def _set_conditions(launch: Launch) -> None:
         EveryCellOverflows({run.cell for run in plan.pending}, archived),
         *launch.budgets,
     ]
-
-
-def _show_progress(launch: Launch) -> None:
-    needed = filter(launch.plan.early_stopping.may_need, launch.plan.pending)
-    launch.events.emit(Progress("measuring", sum(not launch.folder(run).result for run in needed)))
 
 
 def fetch(launch: Launch, task_id: str) -> None:
@@ -113,7 +109,6 @@ def measure(launch: Launch, run: Run) -> bool:
 
     if last := launch.scheduler.run(PaidCall(run), pay, experiment.load.attempts):
         launch.events.emit(RunEnded(run, last.ending, last.detail, last.usage, last.duration, entry.attempts))
-        launch.events.emit(Advanced())
     for validator in judges:
         judge(launch, run, validator)
     return bool(entry.result)
@@ -187,7 +182,7 @@ def look(launch: Launch, repetitions: int) -> None:
     experiment, stopping = launch.experiment, launch.plan.early_stopping
     if not (due := stopping.due(repetitions)):
         return
-    from trysquare.stats.looks import take  # It loads pandas.
+    from trysquare.stats.looks import take  # It loads numpy.
 
     taken = {
         cell: found for cell in due if (found := take(experiment, launch.measures.rows, cell, repetitions))
@@ -197,12 +192,10 @@ def look(launch: Launch, repetitions: int) -> None:
     launch.archive.write_looks(stopping.record)
     for stop in stops:
         launch.events.emit(CellStopped(stop))
-    if stops or any(found.quiet for found in taken.values()):
-        _show_progress(launch)
 
 
 def collect(launch: Launch) -> None:
-    launch.events.emit(Progress())
+    launch.executor.wind_down()
     if not launch.archive.measures_only:
         launch.lock_existing()
         launch.save_measures()
@@ -210,9 +203,4 @@ def collect(launch: Launch) -> None:
 
 def render(launch: Launch, reference: str | None, pages: bool) -> None:
     """Write the report. `reference` asks for a second one against that cell, and `pages` for run pages."""
-    made_from = launch.experiment, launch.measures, launch.archive
-    if not report.is_current(*made_from):
-        launch.archive.drop_reports()  # Whatever was made beside it is as old.
-        if reference:
-            report.write(*made_from)
-    report.write(*made_from, reference=reference, pages=pages)
+    report.renew(launch.experiment, launch.measures, launch.archive, reference=reference, pages=pages)

@@ -9,10 +9,11 @@ from trysquare.errors import Refusal
 from trysquare.report import numbers
 from trysquare.report.analysis import Analysis, require_runs
 from trysquare.report.finding import drift_sentence, evidence, lacking
+from trysquare.report.spend_reach import spend_reach
 from trysquare.report.text import quoted
 from trysquare.spec.model import Experiment
 from trysquare.stats.boundaries import MAIN_SHARE
-from trysquare.stats.claims import counts, worst_ratio
+from trysquare.stats.claims import counts, price_ratio, worst_ratio
 from trysquare.stats.gaps import Gap
 from trysquare.stats.sample import PRICE
 from trysquare.stats.shortfall import MOST_TIMES, times_needed
@@ -26,7 +27,7 @@ class Decision(NamedTuple):
 def decide(
     experiment: Experiment, measures: Measures, archive: Archive, cell: str, max_ratio: float | None = None
 ) -> Decision:
-    """Decide on the criterion, and with `max_ratio` also on the cell's price over the reference's."""
+    """Decide on the criterion, and on the cell's price if `max_ratio` or the scenario limits it."""
     require_runs(measures, archive)
     analysis = Analysis(experiment, measures, archive)
     _require_a_question(analysis, cell)
@@ -44,7 +45,8 @@ def decide(
     parts = [
         _is_better(analysis, gap) if verdict.margin is None else _is_within(analysis, gap, verdict.margin)
     ]
-    parts += [] if max_ratio is None else [_is_cheaper(analysis, cell, max_ratio)]
+    if most := max_ratio or verdict.max_cost_ratio:
+        parts.append(_is_cheaper(analysis, cell, most))
     return Decision(all(part.passed for part in parts), " ".join(part.why for part in parts))
 
 
@@ -52,7 +54,7 @@ def _is_better(analysis: Analysis, gap: Gap) -> Decision:
     way = analysis.standing(gap) if gap.established else "not shown to be better"
     why = f"{quoted(gap.cell)} is {way} {_against(analysis, gap)}"
     if not gap.established:
-        why += f" Nor is it shown to be worse. {_to_settle(analysis, gap, 0)}"
+        why += f" Nor is it shown to be worse. {to_settle(analysis, gap, 0)}"
     return Decision(way == "better", why)
 
 
@@ -75,26 +77,23 @@ def _is_within(analysis: Analysis, gap: Gap, margin: float) -> Decision:
     if is_worse and not gap.low <= limit <= gap.high and abs(gap.gap) > margin:
         return Decision(False, f"{name} is more than {amount} worse {against}")
     state = "It is worse, though perhaps by less." if is_worse else "It is not shown to be worse."
-    state += f" That it is within the margin is not yet shown. {_to_settle(analysis, gap, limit)}"
+    state += f" That it is within the margin is not yet shown. {to_settle(analysis, gap, limit)}"
     return Decision(False, f"{name} may be more than {amount} worse {against} {bound} {state}")
 
 
 def _is_cheaper(analysis: Analysis, cell: str, most: float) -> Decision:
-    gap = next(
-        (g for g in analysis.means if (g.cell, g.measure, g.kind) == (cell, PRICE.name, "ratio")), None
-    )
-    if not gap:
+    if not (gap := price_ratio(analysis.means, cell)):
         return Decision(False, "No saving can be shown, since not every run of the two cells has a price.")
     worst = worst_ratio(analysis.behind(cell), gap, analysis.standard(gap.repetitions))
     limit = numbers.difference(most, "ratio")
     seen = f"It costs {numbers.gap_text(gap)} of the reference (95% interval: {numbers.interval_text(gap)})"
     if worst < most:
-        return Decision(True, f"{seen}, which is shown to be below {limit}.")
+        return Decision(True, f"{seen}, which is shown to be below {limit}. {spend_reach(analysis)}")
     if gap.low > most:
         return Decision(False, f"{seen}, which is above {limit}.")
     return Decision(
         False,
-        f"{seen}, which is not yet shown to be below {limit}. {_to_settle(analysis, gap, math.log(most))}",
+        f"{seen}, which is not yet shown to be below {limit}. {to_settle(analysis, gap, math.log(most))}",
     )
 
 
@@ -108,7 +107,7 @@ def _takes_tasks(analysis: Analysis) -> bool:
     return analysis.over == "similar_tasks"
 
 
-def _to_settle(analysis: Analysis, gap: Gap, limit: float) -> str:
+def to_settle(analysis: Analysis, gap: Gap, limit: float) -> str:
     """Say about how many more runs of the two cells would put the interval on one side of the limit."""
     sample, is_price = analysis.behind(gap.cell), gap.kind == "ratio"
     assert sample.criterion

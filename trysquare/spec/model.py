@@ -207,7 +207,11 @@ class Section(Struct, frozen=True):
 
     title: str
     tokens: int
-    cells: tuple[str, ...]
+    cells: tuple[str, ...] | dict[str, tuple[str, ...]]
+    """These cells have it on every task, or else the table names them task by task."""
+
+    def cells_on(self, task: str) -> tuple[str, ...]:
+        return self.cells.get(task, ()) if isinstance(self.cells, dict) else self.cells
 
 
 class Verdict(Struct, frozen=True):
@@ -222,6 +226,7 @@ class Verdict(Struct, frozen=True):
     claim: Claim = "similar_tasks"
     sections: tuple[Section, ...] = ()
     """With any, the report compares the runs with and without each section, and no cell."""
+    max_cost_ratio: float | None = None
 
 
 class Limits(Struct, frozen=True):
