@@ -179,3 +179,15 @@ def test_a_rehearsal_is_given_no_credential_and_no_endpoint_of_the_users(lab, cl
 def test_settings_may_hold_comments_and_trailing_commas():
     text = '{ // one\n "url": "http://a/*b*/,]", /* two */ "list": [1, ], }'
     assert parse_settings(text, "") == {"url": "http://a/*b*/,]", "list": [1]}
+
+
+@pytest.mark.slow
+def test_only_a_command_that_does_not_use_them_may_lack_provider_model_and_thinking(lab):
+    lab.scenario["agent"] = {"cli": "command", "command": "./agent.sh {model}"}
+    assert "lacks 'model', which `command` needs" in lab("validate", code=1)
+    lab.scenario["agent"]["command"] = "./agent.sh"
+    lab.scenario["variants"]["rule"] = {"cli": "pi", "model": "m"}
+    assert "lacks 'provider', 'thinking'" in lab("validate", code=1)
+    lab.one_cell()
+    lab("run")
+    assert lab.row()["metrics"]["delivered"]

@@ -80,7 +80,7 @@ def test_appended_rules_add_up(grid):
         (lambda s: s["task"].update(etalon="--upload-pack=x"), ["etalon"]),
         (lambda s: s.update(task=[s["task"]]), ["[[tasks]]"]),
         (lambda s: s.update(validation=s["validation"][0]), ["[[validation]]"]),
-        (lambda s: s["agent"].pop("model"), ["[agent] lacks 'model'"]),
+        (lambda s: s["protocol"].pop("repetitions"), ["[protocol] lacks 'repetitions'"]),
         (lambda s: s["protocol"].update(repetitions=0), ["[protocol] repetitions", ">= 1"]),
         (lambda s: s["protocol"].update(repetitions="10"), ["[protocol] repetitions", "whole number"]),
         (lambda s: s["protocol"].update(repetitions=True), ["[protocol] repetitions", "whole number"]),

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from trysquare.agents import bricks
 from trysquare.errors import Refusal, suggestion
 from trysquare.spec.model import Contents, Inputs
+from trysquare.spec.schema import UNSTATED
 
 DEFAULT_LEVEL = "default"
 """This thinking level asks for none, and is for a model that has no levels."""
@@ -18,6 +19,7 @@ def check_cell(inputs: Inputs, contents: Contents, levels: Collection[str]) -> N
         raise Refusal(f'{cli} would ignore `command`. Remove it, or set cli = "command".')
     if not inputs.usage:
         raise Refusal(f'{cli} reports its usage. Remove `usage = false`, which is for cli = "command".')
+    check_stated(inputs, ("provider", "model", "thinking"), cli)
     if inputs.thinking not in levels:
         hint = suggestion(inputs.thinking, levels)
         known = "" if hint.startswith("Known") else f" It has {', '.join(levels)}."
@@ -34,6 +36,11 @@ def check_cell(inputs: Inputs, contents: Contents, levels: Collection[str]) -> N
     for kind, names in named.items():
         if twice := next((name for name in names if names[name] > 1), None):
             raise Refusal(f"Two bricks hold a {kind} named {twice!r}, and one would be ignored. Rename it.")
+
+
+def check_stated(inputs: Inputs, keys: Collection[str], needed_by: str) -> None:
+    if absent := [key for key in keys if getattr(inputs, key) == UNSTATED]:
+        raise Refusal(f"[agent] lacks {', '.join(map(repr, absent))}, which {needed_by} needs. Add it.")
 
 
 def check_slash_command(inputs: Inputs, contents: Contents, allowed: Collection[str] = ()) -> None:

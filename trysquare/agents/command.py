@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from trysquare.agents import layouts, tool_names
 from trysquare.agents.base import LONGEST_LINE, Invocation, Output, Reading, Request, json_lines, json_object
+from trysquare.agents.cell_checks import check_stated
 from trysquare.agents.hosts import provider_hosts
 from trysquare.agents.provider_errors import record_failure
 from trysquare.archive.records import Event, Transcript, Usage
@@ -48,6 +49,8 @@ class CommandAgent:
     def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
         if inputs.command is None:
             raise Refusal('cli = "command" needs a program to run. Add, for example: command = "./agent.sh"')
+        named = _PLACEHOLDER.findall(" ".join(inputs.command.words))
+        check_stated(inputs, named, "`command`")
         if inputs.system and not any("{system}" in word for word in inputs.command.words):
             raise Refusal(
                 "`system` would not reach the program. Add {system} to `command`: "

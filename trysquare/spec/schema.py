@@ -13,6 +13,8 @@ from trysquare.spec.strict import Table
 
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
 Text = str | Explicit
+UNSTATED = "unstated"
+"""Only a `command` agent may leave its provider, model and thinking level at this."""
 
 
 class ScenarioTable(Table, frozen=True):
@@ -61,9 +63,9 @@ class TasksFile(Table, frozen=True):
 
 
 class AgentTable(Table, frozen=True):
-    provider: Name
-    model: Name
-    thinking: Name
+    provider: Name = UNSTATED
+    model: Name = UNSTATED
+    thinking: Name = UNSTATED
     cli: Name = "pi"
     command: str | None = None
     usage: bool = True
