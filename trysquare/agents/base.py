@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 from msgspec import Struct
@@ -82,6 +82,14 @@ class Reading(Struct):
     """This is true when the output holds the agent's last word, so that nothing but its exit was left."""
 
 
+class Preferences(NamedTuple):
+    """Says what the user's own settings choose, or else the agent's default where it has a fixed one."""
+
+    provider: str | None
+    model: str | None
+    thinking: str
+
+
 class Agent(Protocol):
     program: str | None
     """The program has this name on PATH, and answers `--version`."""
@@ -92,6 +100,8 @@ class Agent(Protocol):
 
     def check(self, inputs: Inputs, contents: Contents, *, judge: bool = False) -> None:
         """Refuse whatever this agent would ignore or alter. Writes nothing and launches nothing."""
+
+    def preferences(self) -> Preferences: ...
 
     def prepare(self, request: Request) -> Invocation: ...
 

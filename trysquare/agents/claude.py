@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from trysquare.agents import bricks, judge_answer, layouts, logins, tool_names
-from trysquare.agents.base import Invocation, Output, Reading, Request
+from trysquare.agents.base import Invocation, Output, Preferences, Reading, Request
 from trysquare.agents.cell_checks import DEFAULT_LEVEL, check_cell, check_slash_command
 from trysquare.agents.home import OURS, SCRIPTED_KEY, AgentHome
 from trysquare.agents.output_reader import Json, OutputReader, count, epoch, price, text_of
@@ -56,6 +56,13 @@ class Claude:
         for brick in bricks.of_kind(inputs, "extension"):
             if brick.files:
                 _check_plugin({part for name in brick.files for part in name.split("/")[1:2]})
+
+    def preferences(self) -> Preferences:
+        settings = logins.settings(_user_folder() / "settings.json")
+        variables = {**os.environ, **settings.get("env", {})}
+        used = (n for n in _PROVIDERS if str(variables.get(f"CLAUDE_CODE_USE_{n.upper()}")) in ("1", "true"))
+        model = variables.get("ANTHROPIC_MODEL") or settings.get("model")
+        return Preferences(next(used, "anthropic"), model, settings.get("effortLevel", DEFAULT_LEVEL))
 
     def prepare(self, request: Request) -> Invocation:
         inputs, home = request.inputs, AgentHome(request)

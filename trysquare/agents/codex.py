@@ -10,7 +10,7 @@ from pathlib import Path
 import tomli_w
 
 from trysquare.agents import bricks, judge_answer, layouts, logins, tool_names
-from trysquare.agents.base import Invocation, Output, Reading, Request
+from trysquare.agents.base import Invocation, Output, Preferences, Reading, Request
 from trysquare.agents.cell_checks import DEFAULT_LEVEL, check_cell
 from trysquare.agents.home import OURS, SCRIPTED_KEY, AgentHome
 from trysquare.agents.hosts import named_hosts, provider_hosts
@@ -53,6 +53,11 @@ class Codex:
                     f'cli = "codex" would ignore `{ignored[0]}` in the subagent {agent.name}. '
                     f"Keep its header to {', '.join(_ROLE_KEYS)}."
                 )
+
+    def preferences(self) -> Preferences:
+        own = _user_settings().get
+        level = own("model_reasoning_effort", DEFAULT_LEVEL)
+        return Preferences(own("model_provider", "openai"), own("model"), level)
 
     def prepare(self, request: Request) -> Invocation:
         inputs, home = request.inputs, AgentHome(request)
@@ -107,6 +112,11 @@ def _user_folder() -> Path:
     return logins.user_folder("CODEX_HOME", _HOME)
 
 
+def _user_settings() -> Json:
+    file = _user_folder() / "config.toml"
+    return read_toml(file, "The settings of Codex") if file.is_file() else {}
+
+
 def _login() -> logins.Login:
     return logins.Login(_user_folder() / "auth.json", f"{_HOME}/auth.json")
 
@@ -118,8 +128,7 @@ def _connect(home: AgentHome) -> tuple[str, Json]:
         home.env["SCRIPTED_KEY"] = SCRIPTED_KEY
         scripted = {"name": "scripted", "base_url": endpoint, "env_key": "SCRIPTED_KEY"}
         return "scripted", {"model_providers": {"scripted": scripted}}
-    file = _user_folder() / "config.toml"
-    settings = read_toml(file, "The settings of Codex") if file.is_file() else {}
+    settings = _user_settings()
     provider = settings.get("model_providers", {}).get(name, {})
     config = {key: settings[key] for key in ("openai_base_url", "chatgpt_base_url") if key in settings}
     home.pass_provider(name)

@@ -8,7 +8,16 @@ import msgspec
 from msgspec import Meta, Struct
 
 from trysquare.agents import layouts, tool_names
-from trysquare.agents.base import LONGEST_LINE, Invocation, Output, Reading, Request, json_lines, json_object
+from trysquare.agents.base import (
+    LONGEST_LINE,
+    Invocation,
+    Output,
+    Preferences,
+    Reading,
+    Request,
+    json_lines,
+    json_object,
+)
 from trysquare.agents.hosts import provider_hosts
 from trysquare.agents.provider_errors import record_failure
 from trysquare.archive.records import Event, Transcript, Usage
@@ -58,6 +67,9 @@ class CommandAgent:
                 f'cli = "command" cannot take a brick of kind "{kinds[0]}". '
                 'Give the program its files with kind = "files", or choose another cli.'
             )
+
+    def preferences(self) -> Preferences:
+        return Preferences("unnamed", "unnamed", "default")
 
     def prepare(self, request: Request) -> Invocation:
         inputs, home = request.inputs, request.place.home

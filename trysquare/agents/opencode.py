@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from trysquare.agents import bricks, judge_answer, layouts, logins, tool_names
-from trysquare.agents.base import Invocation, Output, Reading, Request
+from trysquare.agents.base import Invocation, Output, Preferences, Reading, Request
 from trysquare.agents.cell_checks import DEFAULT_LEVEL, check_cell
 from trysquare.agents.home import NOTES, OURS, SCRIPTED_KEY, AgentHome
 from trysquare.agents.hosts import named_hosts, provider_hosts
@@ -54,6 +54,11 @@ class Opencode:
                     f'cli = "opencode" cannot read `tools` in the subagent {agent.name}. '
                     "Write it as a table, such as: tools: {write: false}"
                 )
+
+    def preferences(self) -> Preferences:
+        named = (str(settings["model"]) for settings, _ in reversed(_user_settings()) if "model" in settings)
+        provider, _, model = next(named, "").partition("/")
+        return Preferences(provider or None, model or None, DEFAULT_LEVEL)
 
     def prepare(self, request: Request) -> Invocation:
         inputs, home = request.inputs, AgentHome(request)
@@ -125,16 +130,20 @@ def _login() -> logins.Login:
     return logins.Login(folder / "opencode/auth.json", ".local/share/opencode/auth.json")
 
 
-def _declared_providers() -> Json:
-    """Return the providers of the user's settings, merged in order, with the files they refer to read."""
+def _user_settings() -> list[tuple[Json, Path]]:
+    """Return each layer of the user's settings with the folder that its paths start from. The last wins."""
     folder = logins.user_folder("XDG_CONFIG_HOME", ".config") / "opencode"
     files = [folder / name for name in ("config.json", "opencode.json", "opencode.jsonc")]
     files += [Path(name) for name in [os.environ.get("OPENCODE_CONFIG")] if name]
     variable = "OPENCODE_CONFIG_CONTENT"
     layers = [(logins.settings(file), file.parent) for file in files]
-    layers.append((logins.parse_settings(os.environ.get(variable, ""), variable), Path()))
+    return [*layers, (logins.parse_settings(os.environ.get(variable, ""), variable), Path())]
+
+
+def _declared_providers() -> Json:
+    """Return the providers of the user's settings, merged in order, with the files they refer to read."""
     providers: Json = {}
-    for settings, base in layers:
+    for settings, base in _user_settings():
         providers = _merged(providers, _with_files(settings.get("provider", {}), base))
     return providers
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trysquare.agents import bricks, judge_answer, layouts, logins, tool_names
-from trysquare.agents.base import Invocation, Output, Reading, Request
+from trysquare.agents.base import Invocation, Output, Preferences, Reading, Request
 from trysquare.agents.cell_checks import check_cell, check_slash_command
 from trysquare.agents.home import NOTES, OURS, SCRIPTED_KEY, AgentHome
 from trysquare.agents.output_reader import Json, OutputReader, count, price, text_of
@@ -44,6 +44,10 @@ class Pi:
                 raise Refusal(
                     'cli = "pi" takes an extension in JavaScript or TypeScript. This one has neither.'
                 )
+
+    def preferences(self) -> Preferences:
+        own = logins.settings(_user_folder() / "settings.json").get
+        return Preferences(own("defaultProvider"), own("defaultModel"), own("defaultThinkingLevel", "medium"))
 
     def prepare(self, request: Request) -> Invocation:
         inputs, home = request.inputs, AgentHome(request)
