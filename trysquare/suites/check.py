@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from textwrap import indent
 
+from trysquare.cluster import choose_executor
 from trysquare.errors import Refusal, suggestion
 from trysquare.launch.events import Advanced, Events, Progress
 from trysquare.plan.preconditions import check_files, local_commits, oversights
 from trysquare.spec.model import Experiment, Inputs, Task, digest
-from trysquare.suites.check_pool import CheckPool
+from trysquare.suites.check_pool import CheckPool, tasks_host
 from trysquare.suites.prompt_origin import PromptOrigin, prompt_files
 from trysquare.suites.task_check import Flaw, TaskCheck, TaskFault, task_name
 from trysquare.validators.base import BadAnswer
@@ -29,10 +30,10 @@ _FIXES = {
 }
 
 
-def check_tasks(
-    experiment: Experiment, only: Sequence[str], repeats: int, pool: CheckPool, events: Events
-) -> bool:
-    """Try each task, say what came of it, and return whether no run would be wasted."""
+def check_tasks(experiment: Experiment, only: Sequence[str], repeats: int, events: Events) -> set[str]:
+    """Try each task, say what came of it, and return the names of those whose runs would be wasted."""
+    host = tasks_host(experiment.machine, experiment.load, experiment.file.parent)
+    pool = CheckPool(choose_executor(host, events.say), experiment.load.concurrency)
     tasks = selected_tasks(experiment, only)
     check_files(experiment)
     commits = local_commits(experiment, tasks, {})
@@ -82,7 +83,7 @@ def check_tasks(
     for line in oversights(experiment):
         events.say(line)
     unscored = "hidden_tests" not in experiment.metrics and any(task.judging.hidden for task in tasks)
-    return not (bad or unscored)
+    return set(map(_name, tasks)) if unscored else flawed
 
 
 def selected_tasks(experiment: Experiment, only: Sequence[str]) -> list[Task]:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from trysquare.errors import Refusal
 from trysquare.execution.host import Host
+from trysquare.execution.survey import REPEATS
 from trysquare.launch.events import Advanced, Events, Progress
 from trysquare.spec.model import Inputs, digest
 from trysquare.spec.schema import TaskEntry
@@ -38,6 +39,7 @@ from trysquare.wording import counted, shown
 from trysquare.workspace.repository import Repository
 from trysquare.workspace.source import pin
 
+MOST_LINES, TIMEOUT = 500, 120
 _RULES = 3
 """Raising this has the commits that earlier rules dropped tried again."""
 _BROKEN = (Flaw.FAILS_SOLVED, Flaw.UNPREPARED, Flaw.SLOW)
@@ -48,17 +50,17 @@ _WEIGHED_PER_TASK = 3
 class MiningOptions(Struct, frozen=True, kw_only=True):
     repo: str
     tip: str
-    base: str | None
+    base: str | None = None
     """The search stops at this commit."""
-    since: datetime | None
-    within: tuple[str, ...]
+    since: datetime | None = None
+    within: tuple[str, ...] = ()
     """A commit must change a source that one of these globs matches, if there are any."""
-    test_globs: tuple[str, ...]
+    test_globs: tuple[str, ...] = ()
     """These globs match the test files. With none, the usual ones apply."""
-    most_lines: int
+    most_lines: int = MOST_LINES
     limit: int
-    repeats: int
-    retry: bool
+    repeats: int = REPEATS
+    retry: bool = False
 
 
 class Miner:
@@ -104,7 +106,6 @@ class Miner:
             kept += not fault
             broken += bool(fault and fault.flaw in _BROKEN)
             if kept == search.limit:
-                events.say(f"Stopped at {counted(kept, 'task')}. For more, raise --limit.")
                 break
             if broken == _PATIENCE and not kept:
                 events.say(

@@ -13,11 +13,9 @@ from trysquare.cluster import choose_executor
 from trysquare.errors import Refusal
 from trysquare.execution.host import Host
 from trysquare.execution.survey import REPEATS
-from trysquare.launch.events import Events
 from trysquare.loading import load as load_scenario
 from trysquare.spec.model import Experiment
 from trysquare.suites.check import check_tasks, selected_tasks
-from trysquare.suites.check_pool import CheckPool, tasks_host
 from trysquare.suites.describe import Describer
 
 _only_task = click.option("--only-task", multiple=True, metavar="ID", help="This task only. May be repeated.")
@@ -45,9 +43,8 @@ def check(
     Example:
       trysquare tasks check scenario.toml --repeats 5
     """
-    sys.exit(
-        0 if _check(_load(scenario, config, **load), only_task, repeats, shared.events(no_progress)) else 1
-    )
+    wasted = check_tasks(_load(scenario, config, **load), only_task, repeats, shared.events(no_progress))
+    sys.exit(1 if wasted else 0)
 
 
 @click.command("describe")
@@ -79,17 +76,11 @@ def describe_(
         described = Describer(experiment, tasks, executor, events).describe(dry_run=dry_run, retry=retry)
     if not dry_run:
         events.say("")
-        sound = _check(_load(scenario, config, concurrency=shared.CORES), only_task, REPEATS, events)
-        sys.exit(0 if described and sound else 1)
+        wasted = check_tasks(_load(scenario, config, concurrency=shared.CORES), only_task, REPEATS, events)
+        sys.exit(0 if described and not wasted else 1)
 
 
 def _load(scenario: Path, config: Path | None, **overrides: Any) -> Experiment:
     if scenario.name == "tasks.toml":
         raise Refusal(f'Give the scenario, not {scenario}; under its [scenario], set tasks = "tasks.toml".')
     return load_scenario(scenario, config, **overrides)
-
-
-def _check(experiment: Experiment, only: tuple[str, ...], repeats: int, events: Events) -> bool:
-    host = tasks_host(experiment.machine, experiment.load, experiment.file.parent)
-    pool = CheckPool(choose_executor(host, events.say), experiment.load.concurrency)
-    return check_tasks(experiment, only, repeats, pool, events)

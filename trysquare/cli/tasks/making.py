@@ -1,27 +1,25 @@
 """Defines `tasks mine` and `tasks import`, which write tasks."""
 
-import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
-from msgspec.structs import replace
 
 from trysquare.cli import options
 from trysquare.cli.tasks import shared
 from trysquare.cluster import choose_executor
 from trysquare.errors import Refusal
-from trysquare.init.snapshot import TESTS
 from trysquare.spec.model import Limits
 from trysquare.suites.check_pool import CheckPool, tasks_host
-from trysquare.suites.commit_commands import CommitCommands
 from trysquare.suites.instances import read_instances
-from trysquare.suites.mine import Miner, MiningOptions
+from trysquare.suites.mine import MOST_LINES, TIMEOUT, MiningOptions
+from trysquare.suites.mining import mine_into
 from trysquare.suites.origin import find_repository, span
 from trysquare.suites.swebench import import_instances, select
 from trysquare.suites.task_folder import TaskFolder
 from trysquare.suites.test_setup import TestSetup
+from trysquare.wording import counted
 
 _into = click.option(
     "-o",
@@ -76,7 +74,7 @@ _report = click.option(
     "--max-lines",
     "most_lines",
     type=click.IntRange(min=1),
-    default=500,
+    default=MOST_LINES,
     show_default=True,
     help="Drop commits that change more lines of source.",
 )
@@ -84,7 +82,7 @@ _report = click.option(
 @shared.repeats
 @shared.concurrency
 @click.option(
-    "--timeout", type=shared.SECONDS, default=120, show_default=True, help="Seconds for one command."
+    "--timeout", type=shared.SECONDS, default=TIMEOUT, show_default=True, help="Seconds for one command."
 )
 @shared.no_progress
 @options.config
@@ -121,22 +119,13 @@ def mine(
             "Name a folder for them, best outside it: --into ../my-experiment"
         )
     test_setup = TestSetup(folder, test_command, setup, prepare, report)
-    commands = CommitCommands(repository, tip, pointed_at, test_setup)
-    search["within"] = search["within"] or ((f"{commands.package}/",) if commands.package else ())
+    wanted = MiningOptions(repo=repository.name, tip=tip, base=base, **search)
+    kept = mine_into(folder, repository, pointed_at, test_setup, wanted, Limits(concurrency, timeout), events)
+    if not kept:
+        raise Refusal("No commit makes a task.")
+    if kept == wanted.limit:
+        events.say(f"Stopped at {counted(kept, 'task')}. For more, raise --limit.")
     unknown = {} if repository.name in machine.repos else {repository.name: str(repository.folder)}
-    host = tasks_host(
-        replace(machine, repos=machine.repos | unknown),
-        Limits(concurrency, timeout),
-        folder.folder,
-        own_clones=True,
-    )
-    with CheckPool(choose_executor(host, events.say), concurrency) as pool:
-        pool.need_sandbox()
-        shown = shlex.join(commands.at(tip).test).replace(shlex.quote(TESTS), TESTS)
-        events.say(f"Mining {repository.name} with: {shown}")
-        wanted = MiningOptions(repo=repository.name, tip=tip, base=base, **search)
-        if not Miner(folder, test_setup, commands, wanted, host, pool, events).mine():
-            raise Refusal("No commit makes a task.")
     read = "Read tasks/*/prompt.md. To have your agent rewrite them as tickets: trysquare tasks describe"
     _list(folder.next_steps(str(repository.folder), unknown, *folder.link(events.say), read))
 
