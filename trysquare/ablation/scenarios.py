@@ -9,15 +9,13 @@ from trysquare.ablation.design import RUNS, WHOLE, Layout
 from trysquare.ablation.parts import Part
 from trysquare.errors import Refusal
 from trysquare.report.planning import is_a_rate
+from trysquare.spec.looks import USUAL_MARGIN, usual_looks, usual_repetitions
 from trysquare.spec.model import Experiment
 from trysquare.spec.strict import read_toml
 
 Table = dict[str, Any]
 
 TRIMMED = "trimmed"
-_PAIRS = 180
-"""At most this many runs a side show that an equal cell is within 10 points, by benchmarks/verdicts.py."""
-_MARGIN = 0.1
 _OWN_KEYS = ("context", "context_by_task", "context_append", "description", "control")
 
 
@@ -61,12 +59,12 @@ class Scenarios:
         """Return the test of the trimmed file. A number's margin has no default, so it may lack one."""
         rules = {WHOLE: {"context": {"file": whole}}, TRIMMED: {"context": {"file": trimmed}}}
         table = self._derived(name, f"Is the trimmed {file} no worse than the whole?", rules)
-        most = max(2, math.ceil(_PAIRS / len(self._source.tasks)))
+        most = usual_repetitions(len(self._source.tasks))
         table["protocol"]["repetitions"] = most
-        if margin := self.margin or (is_rate and _MARGIN):
+        if margin := self.margin or (is_rate and USUAL_MARGIN):
             table["verdict"]["margin"] = margin
         if not any(validator.mode == "form" for validator in self._source.validators):
-            table["protocol"]["looks"] = sorted({math.ceil(most * sixths / 6) for sixths in range(2, 7)})
+            table["protocol"]["looks"] = usual_looks(most)
         return table
 
     def _derived(self, name: str, title: str, rules: Table) -> Table:

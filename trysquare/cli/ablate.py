@@ -10,6 +10,7 @@ from trysquare.ablation.parts import By
 from trysquare.ablation.scenarios import TRIMMED
 from trysquare.archive.folder import Archive
 from trysquare.cli import options
+from trysquare.cli.asking import ask_to_pay
 from trysquare.cli.graph import execute
 from trysquare.errors import Refusal
 from trysquare.loading import load, open_matrix
@@ -21,7 +22,7 @@ from trysquare.spec.model import Experiment
 from trysquare.terminal.plans import announce
 from trysquare.terminal.screen import Screen
 from trysquare.terminal.shown_launch import open_launch
-from trysquare.wording import counted, shown
+from trysquare.wording import shown
 
 
 @click.command()
@@ -34,7 +35,7 @@ from trysquare.wording import counted, shown
     default="heading",
     help="Split the file at its headings (the default), or also at its bullets.",
 )
-@click.option("--yes", is_flag=True, help="Pay for the plan without being asked.")
+@options.yes
 @click.option("--dry-run", is_flag=True, help="Write the scenario and show the plan, but launch nothing.")
 @click.option(
     "--repetitions", type=click.IntRange(min=1), help="Run every mix on every task, this many times."
@@ -89,20 +90,11 @@ def command(
             launch.lock()
         announce(launch, launch.executor)
         if not yes and (launch.plan.pending or launch.plan.judgements):
-            _ask(len(launch.plan.pending))
+            ask_to_pay(len(launch.plan.pending))
         code = execute(launch, "matrix", announced=True)
     if code:
         sys.exit(code)
     say("\n".join(["", *_trim(ablation, experiment, archive, paths)]))
-
-
-def _ask(runs: int) -> None:
-    try:
-        agreed = click.confirm(f"Pay for {counted(runs, 'run') if runs else 'the judge'}?")
-    except click.Abort:
-        agreed = False
-    if not agreed:
-        raise Refusal("\nNothing was launched. To go ahead, answer y or add --yes.")
 
 
 def _trim(ablation: Ablation, experiment: Experiment, archive: Archive, paths: list[str]) -> list[str]:

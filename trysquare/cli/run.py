@@ -1,7 +1,6 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Any
 
 import click
 from msgspec.structs import replace
@@ -16,13 +15,6 @@ from trysquare.terminal.shown_launch import open_launch
 from trysquare.wording import label
 
 _EVERY_CELL = "\0"
-
-
-class _Positive(click.FloatRange):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        number: float = super().convert(value, param, ctx)
-        # NaN is in every range, and as a limit would stop nothing.
-        return number if number > 0 else self.fail(f"{value} is not a positive number.", param, ctx)
 
 
 @click.command()
@@ -53,16 +45,11 @@ class _Positive(click.FloatRange):
     help="Move this cell's runs (or all) to superseded/ and pay for them again. May be repeated.",
 )
 @click.option("--extend", is_flag=True, help="Copy the runs of the same matrix at fewer repetitions.")
-@click.option(
-    "--max-cost",
-    type=_Positive(0, min_open=True),
-    metavar="DOLLARS",
-    help="Stop before this launch spends more.",
-)
+@options.max_cost
 @click.option("--max-tokens", type=click.IntRange(min=1), metavar="N", help="The same, in tokens in and out.")
 @options.repetitions
 @click.option("--concurrency", type=click.IntRange(1, 256), help="Agents and judges at once.")
-@click.option("--timeout", type=_Positive(0, 604_800, min_open=True), help="Seconds for one attempt.")
+@click.option("--timeout", type=options.Positive(0, 604_800, min_open=True), help="Seconds for one attempt.")
 @click.option("--no-progress", is_flag=True, help="No live view.")
 @options.config
 def command(

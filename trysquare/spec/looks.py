@@ -1,8 +1,22 @@
 """Checks `[protocol] looks`, the numbers of runs at which a cell may stop early."""
 
+import math
+
 from trysquare.spec.model import Validator
 from trysquare.spec.reader import Reader
 from trysquare.spec.schema import ScenarioFile
+
+USUAL_MARGIN = 0.1
+_PAIRS = 180
+"""At most this many runs a side show a gain of 10 points, or no such loss, by benchmarks/verdicts.py."""
+
+
+def usual_repetitions(tasks: int) -> int:
+    return max(2, math.ceil(_PAIRS / tasks))
+
+
+def usual_looks(repetitions: int) -> list[int]:
+    return sorted({math.ceil(repetitions * sixths / 6) for sixths in range(2, 7)})
 
 
 def check_looks(file: ScenarioFile, validators: tuple[Validator, ...], reader: Reader) -> tuple[int, ...]:
