@@ -1,0 +1,130 @@
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trysquare.ab.agent_choice import KEYS
+from trysquare.ab.comparison import HEAD, Comparison, Question
+from trysquare.ab.outcome import price_line, write_summary
+from trysquare.agents import NAMES, agent
+from trysquare.cli import options
+from trysquare.cli.asking import ask_to_pay
+from trysquare.cli.gate import NOT_PASSED
+from trysquare.cli.graph import execute
+from trysquare.cli.tasks import shared
+from trysquare.errors import Refusal
+from trysquare.launch.budget import Budget
+from trysquare.launch.launch import Launch
+from trysquare.loading import open_matrix
+from trysquare.plan.measures import collect
+from trysquare.plan.plan import LaunchOptions
+from trysquare.rehearsal.matrix import rehearse_all
+from trysquare.report.gate import decide
+from trysquare.report.text import plain
+from trysquare.terminal.plans import announce
+from trysquare.terminal.shown_launch import open_launch
+from trysquare.wording import shown
+
+_UNFINISHED = "The comparison has not finished. Its log says why, and the next launch goes on from there."
+
+
+@click.command()
+@click.option("--base", metavar="REF", help="The reference's files, or `none`.  [default: the merge base]")
+@click.option("--head", metavar="REF", help="The files under test.  [default: the working tree]")
+@click.option("--cli", type=click.Choice(NAMES), help="The agent.  [default: the one that is installed]")
+@click.option("--provider", metavar="NAME", help="[default: as last time, or as the agent is set up]")
+@click.option("--model", metavar="NAME", help="[default: the same]")
+@click.option("--thinking", metavar="LEVEL", help="[default: the same]")
+@click.option("--command", metavar="COMMAND", help="A program of your own, as the agent.")
+@click.option("--head-cli", type=click.Choice(NAMES), help="Ask whether this agent is no worse.")
+@click.option("--head-provider", metavar="NAME", help="Ask the same of this provider.")
+@click.option("--head-model", metavar="NAME", help="Ask the same of this model, such as a cheaper one.")
+@click.option("--head-thinking", metavar="LEVEL", help="Ask the same of this level.")
+@click.option(
+    "--margin",
+    type=options.Positive(0, 1, min_open=True, max_open=True),
+    metavar="FRACTION",
+    help="Pass when the head is at most this much worse.  [default: 0.1 for another agent or model]",
+)
+@click.option("--also", multiple=True, metavar="GLOB", help="More agent files, such as a hook's script.")
+@click.option("--tasks", type=click.IntRange(min=1), default=10, metavar="N", help="[default: 10]")
+@click.option(
+    "--repetitions",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The most runs of a side on a task.  [default: 180 over the tasks]",
+)
+@click.option("--test-command", metavar="COMMAND", help="For mining, where the manifests do not tell.")
+@click.option("--setup", metavar="COMMAND", help="The same, to install a task's tree.")
+@click.option("--into", type=options.PATH, help="The experiment's folder.  [default: in ~/.local/share]")
+@click.option("--summary", type=options.PATH, help="Write the verdict here, as Markdown fit to publish.")
+@options.max_cost
+@options.yes
+@click.option("--dry-run", is_flag=True, help="Do all that is free and show the plan, but launch nothing.")
+def command(summary: Path | None, max_cost: float | None, yes: bool, dry_run: bool, **typed: Any) -> None:
+    """Find whether your change to the agent's set-up helps.
+
+    Type it in your repository. It makes tasks of the history, compares the working tree's agent
+    files with the default branch's, and asks before it spends. Type it again to resume.
+
+    Exits 0 when the head is shown to be better, or with a margin no worse, or when nothing differs.
+    Exits 3 when that is not shown, and 1 when there is no verdict yet.
+
+    \b
+    Example:
+      trysquare ab --max-cost 20
+    """
+
+    def conclude(heading: str, text: str) -> None:
+        if summary:
+            write_summary(summary, heading, text)
+
+    conclude("no verdict yet", _UNFINISHED)
+    comparison, events = Comparison(_question(typed), Path()), shared.events(no_progress=False)
+    if same := comparison.sameness():
+        conclude("nothing to compare", "The two sides give the agent the same. Nothing was spent.")
+        events.say(same)
+        return
+    scenario = comparison.write(shared.CORES, events)
+    experiment, archive = open_matrix(scenario, None, None)
+    wanted = LaunchOptions(command=shlex.join(["trysquare", "run", shown(scenario)]))
+    budgets = [Budget(max_cost, in_money=True)] if max_cost else []
+    with open_launch(experiment, archive, wanted, budgets) as launch:
+        if archive.exists and not dry_run:  # The plan that is agreed to must be the one that is carried out.
+            launch.lock()
+        _show(launch, dry_run)
+        if dry_run:
+            events.say(f"Dry run: nothing was launched. The scenario is {shown(scenario)}")
+            return
+        if launch.plan.pending and not yes:
+            if not sys.stdin.isatty():
+                raise Refusal("Nothing was launched, as there is no terminal to ask on. To pay, add --yes.")
+            ask_to_pay(len(launch.plan.pending))
+        if code := execute(launch, "matrix", announced=True):
+            sys.exit(code)
+    decision = decide(experiment, collect(experiment, archive), archive, HEAD)
+    heading = "passed" if decision.passed else "not passed"
+    conclude(heading, decision.why)
+    events.say(f"\n{heading.capitalize()}: {plain(decision.why)}")
+    sys.exit(0 if decision.passed else NOT_PASSED)
+
+
+def _question(typed: dict[str, Any]) -> Question:
+    if empty := [key for key, value in typed.items() if value == ""]:
+        raise click.UsageError(f"--{empty[0].replace('_', '-')} is empty. Give it a value, or leave it out.")
+    own = {key: value for key in (*KEYS, "command") if (value := typed.pop(key))}
+    head = {key: value for key in KEYS if (value := typed.pop(f"head_{key}"))}
+    return Question(agent=own, head_agent=head, **typed)
+
+
+def _show(launch: Launch, dry_run: bool) -> None:
+    """Rehearse what is to be paid for, and show the plan."""
+    experiment, plan = launch.experiment, launch.plan
+    if any(agent(experiment.inputs(run).cli).program for run in plan.pending):
+        rehearse_all(experiment, launch.events)
+        launch.events.say("")
+    announce(launch, None if dry_run and experiment.machine.cluster else launch.executor)
+    if line := price_line(plan):
+        launch.events.say(line)
