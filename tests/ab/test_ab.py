@@ -137,6 +137,14 @@ def test_too_few_tasks_are_refused(tmp_path, features):
     assert ("add --tasks 2" in output) == bool(features)
 
 
+def test_retry_mines_again_what_failed_for_want_of_something(shop):
+    options = ("--dry-run", "--setup", f"cat {shop.root}/library")
+    assert "add --retry" in shop(*options, code=1)
+    write(shop.root, {"library": ""})
+    shop(*options, "--retry")
+    assert task_ids(shop) == set(shop.tasks)
+
+
 def test_refs_and_none_name_the_sides(shop):
     commit(shop.repo, {}, tag="better")
     shop.rules("Not this.")

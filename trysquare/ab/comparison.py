@@ -41,6 +41,7 @@ class Question(Struct, frozen=True, kw_only=True):
     margin: float | None
     test_command: str | None
     setup: str | None
+    retry: bool
     into: Path | None
 
 
@@ -103,6 +104,7 @@ class Comparison:
                 question.tasks,
                 question.test_command,
                 question.setup,
+                question.retry,
                 concurrency,
             )
             tasks = Suite(folder, memory, search, events).gather(lambda some: self._scenario(design, some))

@@ -35,6 +35,7 @@ class Search(NamedTuple):
     wanted: int
     test_command: str | None
     setup: str | None
+    retry: bool
     concurrency: int
 
 
@@ -70,7 +71,7 @@ class Suite:
 
     def _mine(self, limit: int) -> int:
         search, folder = self._search, TaskFolder(self._folder.path, None)
-        options = MiningOptions(repo=search.repository.name, tip=search.fork, limit=limit)
+        options = MiningOptions(repo=search.repository.name, tip=search.fork, limit=limit, retry=search.retry)
         test_setup = TestSetup(folder, search.test_command, search.setup, (), None)
         limits = Limits(search.concurrency, TIMEOUT)
         kept = mine_into(folder, search.repository, search.package, test_setup, options, limits, self._events)

@@ -58,6 +58,7 @@ _UNFINISHED = "The comparison has not finished. Its log says why, and the next l
 )
 @click.option("--test-command", metavar="COMMAND", help="For mining, where the manifests do not tell.")
 @click.option("--setup", metavar="COMMAND", help="The same, to install a task's tree.")
+@click.option("--retry", is_flag=True, help="Mine again the commits that their tests ruled out.")
 @click.option("--into", type=options.PATH, help="The experiment's folder.  [default: in ~/.local/share]")
 @click.option("--summary", type=options.PATH, help="Write the verdict here, as Markdown fit to publish.")
 @options.max_cost
