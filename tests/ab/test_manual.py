@@ -66,7 +66,7 @@ def test_the_recipe_for_a_change_to_the_rules(tmp_path):
 
 def test_the_recipe_for_a_cheaper_model(tmp_path):
     [output] = follow(installed(tmp_path, 3), "A cheaper model", 0)
-    assert "model haiku instead of sonnet" in output and "no more than 10 points worse" in output
+    assert "model haiku instead of sonnet" in output and "no more than 10 pts worse" in output
 
 
 def test_the_recipe_for_trimming_keeps_the_rule_that_helps(tmp_path):
@@ -82,7 +82,7 @@ def test_the_recipe_for_ci_fails_a_change_that_harms(tmp_path):
     git(shop.repo, "branch", "-f", "main")
     shop.rules(RULES)
     follow(shop, "CI", 3)
-    assert "more than 10 points worse" in (tmp_path / "verdict.md").read_text()
+    assert "more than 10 pts worse" in (tmp_path / "verdict.md").read_text()
 
 
 class Runner:
