@@ -10,12 +10,11 @@ from trysquare.ab.comparison import HEAD, Comparison, Question
 from trysquare.ab.outcome import price_line, write_summary
 from trysquare.agents import NAMES, agent
 from trysquare.cli import options
-from trysquare.cli.asking import ask_to_pay
 from trysquare.cli.gate import NOT_PASSED
 from trysquare.cli.graph import execute
+from trysquare.cli.paying import ask_to_pay, budgets_of
 from trysquare.cli.tasks import shared
 from trysquare.errors import Refusal
-from trysquare.launch.budget import Budget
 from trysquare.launch.launch import Launch
 from trysquare.loading import open_matrix
 from trysquare.plan.measures import collect
@@ -62,9 +61,17 @@ _UNFINISHED = "The comparison has not finished. Its log says why, and the next l
 @click.option("--into", type=options.PATH, help="The experiment's folder.  [default: in ~/.local/share]")
 @click.option("--summary", type=options.PATH, help="Write the verdict here, as Markdown fit to publish.")
 @options.max_cost
+@options.max_tokens
 @options.yes
 @click.option("--dry-run", is_flag=True, help="Do all that is free and show the plan, but launch nothing.")
-def command(summary: Path | None, max_cost: float | None, yes: bool, dry_run: bool, **typed: Any) -> None:
+def command(
+    summary: Path | None,
+    max_cost: float | None,
+    max_tokens: int | None,
+    yes: bool,
+    dry_run: bool,
+    **typed: Any,
+) -> None:
     """Find whether your change to the agent's set-up helps.
 
     Type it in your repository. It makes tasks of the history, compares the working tree's agent
@@ -91,8 +98,7 @@ def command(summary: Path | None, max_cost: float | None, yes: bool, dry_run: bo
     scenario = comparison.write(shared.CORES, events)
     experiment, archive = open_matrix(scenario, None, None)
     wanted = LaunchOptions(command=shlex.join(["trysquare", "run", shown(scenario)]))
-    budgets = [Budget(max_cost, in_money=True)] if max_cost else []
-    with open_launch(experiment, archive, wanted, budgets) as launch:
+    with open_launch(experiment, archive, wanted, budgets_of(max_cost, max_tokens)) as launch:
         if archive.exists and not dry_run:  # The plan that is agreed to must be the one that is carried out.
             launch.lock()
         _show(launch, dry_run)

@@ -10,8 +10,8 @@ from trysquare.ablation.parts import By
 from trysquare.ablation.scenarios import TRIMMED
 from trysquare.archive.folder import Archive
 from trysquare.cli import options
-from trysquare.cli.asking import ask_to_pay
 from trysquare.cli.graph import execute
+from trysquare.cli.paying import ask_to_pay
 from trysquare.errors import Refusal
 from trysquare.loading import load, open_matrix
 from trysquare.plan.measures import collect

@@ -35,3 +35,6 @@ max_cost = click.option(
     help="Stop before this launch spends more.",
 )
 yes = click.option("--yes", is_flag=True, help="Pay for the plan without being asked.")
+max_tokens = click.option(
+    "--max-tokens", type=click.IntRange(min=1), metavar="N", help="The same, in tokens in and out."
+)

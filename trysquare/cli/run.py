@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from trysquare.cli import options
 from trysquare.cli.graph import execute
-from trysquare.launch.budget import Budget
+from trysquare.cli.paying import budgets_of
 from trysquare.loading import open_matrix
 from trysquare.plan.plan import LaunchOptions, Plan
 from trysquare.terminal.plans import announce
@@ -46,7 +46,7 @@ _EVERY_CELL = "\0"
 )
 @click.option("--extend", is_flag=True, help="Copy the runs of the same matrix at fewer repetitions.")
 @options.max_cost
-@click.option("--max-tokens", type=click.IntRange(min=1), metavar="N", help="The same, in tokens in and out.")
+@options.max_tokens
 @options.repetitions
 @click.option("--concurrency", type=click.IntRange(1, 256), help="Agents and judges at once.")
 @click.option("--timeout", type=options.Positive(0, 604_800, min_open=True), help="Seconds for one attempt.")
@@ -85,8 +85,7 @@ def command(
     wanted = LaunchOptions(
         only, only_task, cells, extend, shlex.join(["trysquare", "run", *filter(None, typed)])
     )
-    limits = ((max_cost, True), (max_tokens, False))
-    budgets = [Budget(limit, in_money=in_money) for limit, in_money in limits if limit]
+    budgets = budgets_of(max_cost, max_tokens)
     for _ in range(passes):
         with open_launch(experiment, archive, wanted, budgets, not no_progress) as launch:
             if dry_run:
