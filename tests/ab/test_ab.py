@@ -55,8 +55,10 @@ def test_each_version_of_the_rules_is_paid_for_once_and_keeps_its_verdict(shop):
 
 def test_a_budget_stops_it_and_typing_it_again_repeats_no_run(shop):
     summary = shop.root / "verdict.md"
-    assert "allows no further round" in shop("--yes", "--max-cost", 1, "--summary", summary, code=1)
+    assert "the same `trysquare ab` again" in shop("--yes", "--max-cost", 1, "--summary", summary, code=1)
     assert len(shop.launches) == 4 and "no verdict yet" in summary.read_text()
+    shop("--yes", "--max-tokens", 250, code=1)
+    assert len(shop.launches) == 6
     (shop.into / "ab.json").unlink()
     shop("--yes", "--tasks", 3, "--summary", summary)
     assert len(shop.launches) == 12 and "100% against 0%" in " ".join(summary.read_text().split())
@@ -143,6 +145,14 @@ def test_retry_mines_again_what_failed_for_want_of_something(shop):
     write(shop.root, {"library": ""})
     shop(*options, "--retry")
     assert task_ids(shop) == set(shop.tasks)
+
+
+def test_a_task_of_the_users_own_is_taken(shop):
+    shop("--dry-run")
+    listed = shop.into / "tasks.toml"
+    listed.write_text(listed.read_text().replace(f'id = "{shop.tasks[0]}"', 'id = "mine"'))
+    shop("--dry-run")
+    assert task_ids(shop) == {"mine", *shop.tasks[1:]}
 
 
 def test_refs_and_none_name_the_sides(shop):

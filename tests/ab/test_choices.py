@@ -68,6 +68,8 @@ def test_what_is_typed_wins_over_the_last_choice_and_that_over_the_settings(inst
         choose_agent("pi", {"provider": "other"}, last)
     with pytest.raises(Refusal, match="Give --head-model"):
         choose_head(base, {"cli": "claude"})
+    with pytest.raises(Refusal, match="no thinking level 'hihg'"):
+        choose_head(base, {"thinking": "hihg"})
     head = choose_head(base, {"cli": "claude", "model": "c"})
     assert head.keys == {"cli": "claude", "provider": "anthropic", "model": "c", "thinking": "default"}
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.ab.shop import RULE, TEST_COMMAND, WORDS, Shop
 from tests.agents.dialects import AGENTS, shell
-from tests.support import write
+from tests.support import git, write
 from trysquare.rehearsal.script import Reply
 
 pytestmark = pytest.mark.real_agents
@@ -36,3 +36,15 @@ def test_a_rule_that_helps_is_found_with_the_model_of_the_users_settings(stage, 
     [report] = stage.home.glob(".local/share/trysquare/shop-*/out/*/synthesis.html")
     assert shop.scores(report.parent) == ["0/6", "6/6"] and str(report) in output
     assert {request.model for request in stage.model.received} == {model}
+
+
+def test_another_cli_is_rehearsed_and_a_prompt_that_one_would_alter_is_left_out(stage):
+    shop = Shop(stage.root, features=4)
+    git(shop.repo, "commit", "--amend", "-m", "Add dog, as @docs/dog.md asks")
+    git(shop.repo, "branch", "-f", "main")
+    shop.env = stage.env | {"TMPDIR": shop.env["TMPDIR"]}
+    options = [f"--{key}={value}" for key, value in AGENTS["pi"].items()]
+    options += ["--head-cli", "claude", "--head-model", AGENTS["claude"]["model"], *TEST_COMMAND]
+    output = shop.run([*stage.prefix, sys.executable, "-m", "trysquare", "ab", "--dry-run", *options])
+    assert re.search("is left out: .*@docs/dog.md", output) and "x 3 tasks" in output
+    assert "cli       pi -> claude" in output and not stage.model.received

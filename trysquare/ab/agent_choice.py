@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from trysquare.agents import NAMES, agent
 from trysquare.errors import Refusal
+from trysquare.spec.model import Contents, Inputs
 
 Table = dict[str, Any]
 KEYS = ("cli", "provider", "model", "thinking")
@@ -67,13 +68,22 @@ def choose_agent(cli: str, typed: Table, last: Table, prefix: str = "--") -> Cho
             f"The settings of {cli} do not say which {' and '.join(missing)} to measure. "
             f"Give {' and '.join(prefix + key for key in missing)}, as you would name it to {cli}."
         )
-    return Choice(keys, origins)
+    return _checked(Choice(keys, origins))
 
 
 def choose_head(base: Choice, typed: Table) -> Choice:
     """Return the head's agent, which is the base's but for what is `typed`."""
     if typed.get("cli", base.keys["cli"]) == base.keys["cli"]:
-        return Choice(base.keys | typed, {})
+        return _checked(Choice(base.keys | typed, {}))
     if "command" in base.keys:
         raise Refusal("--head-cli cannot be compared with --command. Write a scenario: trysquare init")
     return choose_agent(typed["cli"], typed, {}, "--head-")
+
+
+def _checked(choice: Choice) -> Choice:
+    """Refuse a provider or a level that the agent lacks now, and not after minutes of mining."""
+    contents, adapter = Contents(), agent(choice.keys["cli"])
+    if adapter.program:
+        named = {key: choice.keys[key] for key in KEYS}
+        adapter.check(Inputs(repo="", etalon="", prompt=contents.add(b"Do the task."), **named), contents)
+    return choice

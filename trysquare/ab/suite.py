@@ -24,6 +24,7 @@ from trysquare.wording import counted
 from trysquare.workspace.repository import Repository
 
 _FEWEST = 3
+_MINED = re.compile(r"[0-9a-f]{10}")
 _CHANGED_PATH = re.compile(r"(?m)^diff --git a/(.+) b/\1$")
 
 
@@ -53,21 +54,23 @@ class Suite:
             known = self._known()
             chosen = [entry for entry in known if entry["id"] not in unfit][:wanted]
             if len(chosen) < wanted and may_have_more:
-                limit = len(known) + wanted - len(chosen)
+                limit = sum(entry["id"] in self._history for entry in known) + wanted - len(chosen)
                 may_have_more = self._mine(limit) >= limit
                 continue
             self._require_enough(len(chosen))
             self._folder.draft(scenario_with(chosen))
             experiment = load(self._folder.scenario, concurrency=self._search.concurrency)
-            if not (found := self._unfair(experiment) or self._unsound(experiment)):
+            if not (found := self._unfit(experiment) or self._unsound(experiment)):
                 return chosen
             unfit |= found
 
     def _known(self) -> list[Table]:
-        """Return the folder's tasks that lie before the fork. Another branch may have mined later ones."""
+        """Return the folder's tasks, but for mined ones that do not lie before this fork."""
         folder = TaskFolder(self._folder.path, None)
         entries = read_toml(folder.file, "tasks")["tasks"] if folder.ids() else []
-        return [entry for entry in entries if entry["id"] in self._history]
+        return [
+            entry for entry in entries if entry["id"] in self._history or not _MINED.fullmatch(entry["id"])
+        ]
 
     def _mine(self, limit: int) -> int:
         search, folder = self._search, TaskFolder(self._folder.path, None)
@@ -87,8 +90,8 @@ class Suite:
                 f"give --test-command or --setup. To write tasks yourself, use `trysquare init`.{anyway}"
             )
 
-    def _unfair(self, experiment: Experiment) -> set[str]:
-        found = dict(_giving_away(experiment))
+    def _unfit(self, experiment: Experiment) -> set[str]:
+        found = dict([*_giving_away(experiment), *_refused(experiment)])
         for task, why in found.items():
             self._events.say(f"--  {task} is left out: {why}")
         return set(found)
@@ -122,3 +125,13 @@ def _giving_away(experiment: Experiment) -> Iterator[tuple[str, str]]:
             for path in _CHANGED_PATH.findall(patch):
                 if path in given or role_of(agent(inputs.cli).layout, path):
                     yield name, f"its solution changes {path}, which is among the agent files"
+
+
+def _refused(experiment: Experiment) -> Iterator[tuple[str, str]]:
+    """Yield each task whose prompt an agent would alter, and why."""
+    for cell in experiment.cells.values():
+        for name, inputs in cell.inputs.items():
+            try:
+                agent(inputs.cli).check(inputs, experiment.contents)
+            except Refusal as refusal:
+                yield name, str(refusal)

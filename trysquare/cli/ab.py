@@ -110,6 +110,7 @@ def command(
                 raise Refusal("Nothing was launched, as there is no terminal to ask on. To pay, add --yes.")
             ask_to_pay(len(launch.plan.pending))
         if code := execute(launch, "matrix", announced=True):
+            events.say("There is no verdict yet. To go on, type the same `trysquare ab` again.")
             sys.exit(code)
     decision = decide(experiment, collect(experiment, archive), archive, HEAD)
     heading = "passed" if decision.passed else "not passed"
