@@ -1,11 +1,14 @@
 """Chooses the agent of each side: as typed, or else as last time, or else as the user has set it up."""
 
 import shutil
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from trysquare.agents import NAMES, agent
 from trysquare.errors import Refusal
 from trysquare.spec.model import Contents, Inputs
+from trysquare.spec.reader import Reader
+from trysquare.spec.schema import UNSTATED
 
 Table = dict[str, Any]
 KEYS = ("cli", "provider", "model", "thinking")
@@ -18,7 +21,7 @@ class Choice(NamedTuple):
     """This says where each value that was not typed comes from."""
 
     def __str__(self) -> str:
-        words = ", ".join(f"{key} {self.keys[key]}" for key in KEYS)
+        words = ", ".join(f"{key} {self.keys[key]}" for key in KEYS if self.keys[key] != UNSTATED)
         by_origin = {
             origin: ", ".join(key for key in self.origins if self.origins[key] == origin)
             for origin in self.origins.values()
@@ -81,9 +84,11 @@ def choose_head(base: Choice, typed: Table) -> Choice:
 
 
 def _checked(choice: Choice) -> Choice:
-    """Refuse a provider or a level that the agent lacks now, and not after minutes of mining."""
-    contents, adapter = Contents(), agent(choice.keys["cli"])
-    if adapter.program:
-        named = {key: choice.keys[key] for key in KEYS}
-        adapter.check(Inputs(repo="", etalon="", prompt=contents.add(b"Do the task."), **named), contents)
+    """Refuse what the agent cannot take now, and not after minutes of mining."""
+    contents, keys = Contents(), {key: choice.keys[key] for key in KEYS}
+    if command := choice.keys.get("command"):
+        keys["command"] = Reader(Path("trysquare ab"), contents).agent_program(command, "--command")
+    agent(keys["cli"]).check(
+        Inputs(repo="", etalon="", prompt=contents.add(b"Do the task."), **keys), contents
+    )
     return choice

@@ -164,7 +164,6 @@ class Comparison:
     def _frozen_command(self, command: str) -> str:
         """Return the command with a copy of its script, if it starts with one, in the script's place."""
         reader = Reader(Path("trysquare ab"), Contents())
-        reader.agent_program(command, "--command")
         first, *arguments = reader.words(command, "--command")
         if script := reader.script(first, "--command"):
             copy = self.folder.freeze({script.name: File(EXECUTABLE, script.read_bytes())})

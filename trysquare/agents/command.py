@@ -26,6 +26,7 @@ from trysquare.errors import Refusal
 from trysquare.processes.runner import tail
 from trysquare.sandbox.programs import locate
 from trysquare.spec.model import Contents, Inputs
+from trysquare.spec.schema import UNSTATED
 
 _PLACEHOLDER = re.compile(r"\{(provider|model|thinking|system)\}")
 _EXAMPLE = '{"usage": {"input": 1200, "output": 80}, "response": "..."}'
@@ -72,7 +73,7 @@ class CommandAgent:
             )
 
     def preferences(self) -> Preferences:
-        return Preferences("unnamed", "unnamed", "default")
+        return Preferences(UNSTATED, UNSTATED, UNSTATED)
 
     def prepare(self, request: Request) -> Invocation:
         inputs, home = request.inputs, request.place.home
