@@ -58,6 +58,26 @@ def test_a_mined_suite_is_sound_and_tells_solving_from_idling(boxed):
     assert [row["metrics"]["hidden_tests"] for row in lab.rows()] == [False, False, True, True]
 
 
+@pytest.mark.slow
+def test_check_repeats_only_what_mine_has_not_repeated_as_it_now_is(lab):
+    log = lab.root / "tried"
+    ant = feature(lab.repo, "ant", f"echo >> {log}; test -e src/ant\n")
+    lab(*MINE[:-2])
+    lab.scenario["scenario"] = {"tasks": "tasks.toml"}
+    lab.scenario["validation"][0]["metrics"] = ["hidden_tests"]
+    lab.scenario["verdict"]["criterion"] = "hidden_tests"
+
+    def test_runs(*options):
+        log.unlink()
+        assert "1 of 1 task sound" in lab("tasks", "check", *options)
+        return len(log.read_text())
+
+    assert (test_runs(), test_runs("--repeats", 4)) == (2, 8)
+    hidden = lab.folder / "tasks" / ant / "hidden/tests/ant_test.sh"
+    hidden.write_text(f"true\n{hidden.read_text()}")
+    assert test_runs() == 6
+
+
 def test_mining_goes_on_where_it_was_stopped_and_keeps_the_users_edits(lab):
     log, gate = lab.root / "tried", lab.root / "gate"
     ant = feature(lab.repo, "ant", f"until [ -e {gate} ]; do sleep 0.05; done; test -e src/ant\n")

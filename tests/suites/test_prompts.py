@@ -136,20 +136,9 @@ def test_a_text_is_stated_across_lines_but_not_inside_a_word():
     assert not is_stated("ttl", "A little more.")
 
 
-def test_the_goal_is_the_tests_that_need_the_work_with_what_they_newly_assert():
-    lines = ["def test_old(): pass", "def test_new(): pass", "def test_changed():", "    assert old"]
-    lines += ["    def helper(): pass", "    assert count(", "        box) == 2  # why"]
+def test_the_goal_names_the_tests_that_need_the_work_and_quotes_none_of_them():
+    lines = ["def test_old(): pass", "def test_new(): pass", "def test_changed():", "    assert count() == 2"]
     fates = {"test_old": "did not run", "test_new[2]": "did not run", "test_changed": "failed"}
     unmet = {f"test_a.py::{name}": fate for name, fate in fates.items()}
-    section = acceptance(unmet, [SourceText("test_a.py", lines, {1, 6})])
-    assert section.endswith("\n\n- `test_new[2]`\n- `test_changed`\n  - `assert count( box) == 2`\n")
-
-    lines = [
-        "it('trims', () => {",
-        "  expect(a).toBe('(b)');",
-        "});",
-        "it.each(rows)('%s', () => {",
-        "  expect(c);",
-    ]
-    section = acceptance({"a.js::Help trims": "failed"}, [SourceText("a.js", lines, set(range(5)))])
-    assert section.endswith("\n\n- `Help trims`\n  - `expect(a).toBe('(b)');`\n")
+    section = acceptance(unmet, [SourceText("test_a.py", lines, {1, 3})])
+    assert section.endswith("\n\n- `test_new[2]`\n- `test_changed`\n")

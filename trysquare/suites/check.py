@@ -13,6 +13,7 @@ from trysquare.spec.model import Experiment, Inputs, Task, digest
 from trysquare.suites.check_pool import CheckPool, tasks_host
 from trysquare.suites.prompt_origin import PromptOrigin, prompt_files
 from trysquare.suites.task_check import Flaw, TaskCheck, TaskFault, task_name
+from trysquare.suites.tried_commits import FILE, TriedCommits
 from trysquare.validators.base import BadAnswer
 from trysquare.wording import counted
 
@@ -39,6 +40,7 @@ def check_tasks(experiment: Experiment, only: Sequence[str], repeats: int, event
     commits = local_commits(experiment, tasks, {})
     inputs = experiment.cells[experiment.verdict.reference].inputs
     uses = Counter(_template_key(inputs[task.id]) for task in tasks)
+    mined = TriedCommits(experiment.file.parent / FILE, "")
     built_in, prompts = _built_in(experiment), prompt_files(experiment)
     by_tests = experiment.verdict.criterion == "tests" and "tests" in built_in
 
@@ -49,6 +51,7 @@ def check_tasks(experiment: Experiment, only: Sequence[str], repeats: int, event
         criteria = [
             name for name, used in (("hidden_tests", task.judging.hidden), ("tests", by_tests)) if used
         ]
+        check.steady = bool(task.judging.hidden) and mined.was_steady(task.id, check.fingerprint(repeats))
         cells = {cell.name: cell.inputs[task.id] for cell in experiment.cells.values()}
         told = {name: _told(own, experiment) for name, own in cells.items()}
         try:

@@ -33,7 +33,7 @@ from trysquare.suites.spread import Place, spread
 from trysquare.suites.task_check import Flaw, TaskCheck, TaskFault
 from trysquare.suites.task_folder import TaskDraft, TaskFolder
 from trysquare.suites.test_setup import TestSetup, with_tests
-from trysquare.suites.tried_commits import KEPT, TriedCommits
+from trysquare.suites.tried_commits import FILE, KEPT, TriedCommits
 from trysquare.validators.base import BadAnswer
 from trysquare.wording import counted, shown
 from trysquare.workspace.repository import Repository
@@ -84,7 +84,7 @@ class Miner:
         machine, given = host.machine, test_setup.fingerprint(tasks_folder.reader())
         settings = [_RULES, given, search.test_globs, search.repeats, host.limits.timeout]
         tried_with = digest([settings, self._image, machine.isolation])[:12]
-        self._tried = TriedCommits(tasks_folder.folder / "tasks/mined.json", tried_with)
+        self._tried = TriedCommits(tasks_folder.folder / FILE, tried_with)
         self._dropped: Counter[str] = Counter()
         self._failure = ""
         self._one_per_etalon: dict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -101,8 +101,8 @@ class Miner:
         events.emit(Progress("commits", len(fresh)))
         drafts = self._drafts(fresh if kept < search.limit else [], self._tasks_folder.file.exists())
         ordered = spread(drafts, lambda draft: draft.place, _WEIGHED_PER_TASK * search.limit)
-        for _, (draft, fault) in self._pool.each(self._try, ordered):
-            self._record(draft, fault)
+        for _, (draft, fault, fingerprint) in self._pool.each(self._try, ordered):
+            self._record(draft, fault, fingerprint)
             kept += not fault
             broken += bool(fault and fault.flaw in _BROKEN)
             if kept == search.limit:
@@ -176,8 +176,8 @@ class Miner:
             protected=(*globs, *default_protected(parts.tests, command)) if globs else None,
         )
 
-    def _try(self, draft: TaskDraft) -> tuple[TaskDraft, TaskFault | None]:
-        """Return the draft with what its tests have shown, and what is wrong with the task, if anything."""
+    def _try(self, draft: TaskDraft) -> tuple[TaskDraft, TaskFault | None, str]:
+        """Return the draft with what its tests have shown, its fault if any, and the trial's fingerprint."""
         reader = self._tasks_folder.reader()
         # It goes through its files, so that the task that is tried is the one that a scenario will load.
         with TemporaryDirectory(dir=self._pool.executor.scratch) as folder:
@@ -210,16 +210,17 @@ class Miner:
             # Another commit's install may well have the program.
             fault = TaskFault(Flaw.UNPREPARED, str(error))
         prompt = draft.prompt + acceptance(check.unmet, draft.test_changes)
-        return replace(draft, prompt=prompt, report=draft.report or check.reported), fault
+        shown = replace(draft, prompt=prompt, report=draft.report or check.reported)
+        return shown, fault, check.fingerprint(self._search.repeats)
 
-    def _record(self, draft: TaskDraft, fault: TaskFault | None) -> None:
+    def _record(self, draft: TaskDraft, fault: TaskFault | None, fingerprint: str) -> None:
         if fault:
             self._dropped[fault.flaw] += 1
             if fault.flaw in _BROKEN and not self._failure:
                 self._failure = f"{draft.id}  {draft.title}: {fault.flaw}:\n{indent(fault.detail, '    ')}"
         else:
             self._tasks_folder.add(draft)
-        self._tried.set(draft.id, fault.flaw.value if fault else KEPT)
+        self._tried.set(draft.id, fault.flaw.value if fault else KEPT, fingerprint)
         self._events.say(
             f"--  {draft.id}  {draft.title}: {fault.flaw}" if fault else f"ok  {draft.id}  {draft.title}"
         )

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from trysquare.execution.survey import HIDDEN, Survey, open_survey, trial_of
 from trysquare.runners.task_tests import TaskTests
-from trysquare.spec.model import Contents, Inputs, Task
+from trysquare.spec.model import Contents, Inputs, Task, digest
 from trysquare.suites.check_pool import CheckPool
 from trysquare.suites.literals import is_stated, needed_literals
 from trysquare.suites.new_names import needed_names
@@ -59,6 +59,23 @@ class TaskCheck:
         """This says whether the runner reported them one by one."""
         self.unmet: dict[str, str] = {}
         """This has what became of each of them that does not pass untouched."""
+        self.steady = False
+        """Set this if the hidden tests have been repeated before. One right answer then suffices."""
+
+    def fingerprint(self, repeats: int) -> str:
+        """Return a digest of all that the hidden tests' steadiness depends on."""
+        inputs, judging = self._inputs, self._task.judging
+        assert judging.hidden
+        tests = (judging.hidden.files, judging.hidden.command, judging.prepare, self._task.solution)
+        tree = (
+            self.source.commit,
+            inputs.install,
+            inputs.setup,
+            inputs.cell_setup,
+            inputs.network,
+            inputs.image,
+        )
+        return digest([tests, tree, repeats])
 
     def fault(
         self, criteria: Collection[str], repeats: int, also: Collection[str] = (), *, hasty: bool = False
@@ -137,7 +154,8 @@ class TaskCheck:
             if metric == HIDDEN and not solved:
                 self.unmet = self.tests.unmet(trial_of(answers[0]))
             settled = passes(answers[0]) != solved or (hasty and solved and passes(first_untouched()))
-            if not (hasty and settled):
+            known = self.steady and metric == HIDDEN and passes(answers[0]) == solved
+            if not (known or (hasty and settled)):
                 answers += [score(tree) for _ in range(repeats - 1)]
             if shows_tests:
                 self.tests = survey.tests_from(answers)

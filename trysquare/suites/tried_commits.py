@@ -8,6 +8,7 @@ from trysquare.archive.files import write
 from trysquare.errors import Refusal
 
 KEPT = "kept"
+FILE = "tasks/mined.json"
 
 
 class TriedCommits:
@@ -24,7 +25,11 @@ class TriedCommits:
         settings, outcome = self._outcomes.get(task, ("", ""))
         return outcome if settings == self._settings or outcome == KEPT else None
 
-    def set(self, task: str, outcome: str) -> None:
-        self._outcomes[task] = (self._settings, outcome)
+    def was_steady(self, task: str, fingerprint: str) -> bool:
+        """Say whether the task was kept after the very trial that has this fingerprint."""
+        return self._outcomes.get(task) == (fingerprint, KEPT)
+
+    def set(self, task: str, outcome: str, fingerprint: str) -> None:
+        self._outcomes[task] = (fingerprint if outcome == KEPT else self._settings, outcome)
         self._path.parent.mkdir(parents=True, exist_ok=True)
         write(self._path, msgspec.json.encode(self._outcomes))
