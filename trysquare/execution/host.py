@@ -59,6 +59,7 @@ class Host:
         """For what `setup` and validators print, since they run with all of the user's variables."""
         self.once = Once()
         self.exits = ExitStack()
+        self.exits.callback(self.sandbox.close)
         self.processes = self.exits.enter_context(Processes())
         self.differ = Differ(scratch / "temp/objects")
         self.trash = Trash(scratch / "trash")
@@ -192,7 +193,8 @@ class Host:
             from trysquare.network.proxy import proxy  # It loads asyncio.
 
             allowed, named = [*(hosts or ()), *network], os.environ | dict(variables or {})
-            with proxy(network_folder(workspace.folder), allowed, named) as door:
+            folder = network_folder(workspace.folder)
+            with self.sandbox.lending(folder, self.scratch), proxy(folder, allowed, named) as door:
                 yield replace(workspace, sealed=True, door=door)
 
     def turn(self, network: Network) -> Path | None:

@@ -42,8 +42,12 @@ class Door(Struct, frozen=True):
     @property
     def opener(self) -> list[str]:
         """The command that makes the proxy's sockets in a private network."""
-        ports = ",".join(map(str, [PROXY_PORT, *self.services]))
-        return [*PYTHON, str(OPENER), str(self.folder), ports]
+        return [*PYTHON, str(OPENER), str(self.folder), ",".join(map(str, [PROXY_PORT, *self.services]))]
+
+    @property
+    def request(self) -> str:
+        """The line that asks the same of an opener which stays in its network."""
+        return " ".join(os.fsencode(word).hex() for word in self.opener[-2:])
 
     @property
     def variables(self) -> dict[str, str]:

@@ -5,7 +5,7 @@ sandbox. This is a script on the standard library alone, whose `main` a supervis
 
     opener.py FOLDER PORTS bwrap ...                           runs that, and opens them in its network
     opener.py FOLDER PORTS --gate HOME SEEN_AS ENGINE run ...  does the same for a container
-    opener.py FOLDER PORTS                                     opens them here, prints a line, and stays
+    opener.py                                                  opens them here, for each line of its input
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -125,6 +125,21 @@ def _waiting_at(gate: int, path: str) -> int:
     raise OSError("its container is not among the processes that this user can see")
 
 
+def hold_network() -> int:
+    """Answer each `Door.request` with a line. End rather than show a door a socket of an earlier one."""
+    unused = _count_sockets()
+    for request in sys.stdin:
+        if _count_sockets() > unused or main(*(os.fsdecode(bytes.fromhex(word)) for word in request.split())):
+            return 125
+        os.write(1, b"\n")
+    return 0
+
+
+def _count_sockets() -> int:
+    with open("/proc/net/sockstat", "rb") as counts:  # noqa: PTH123
+        return int(counts.readline().split()[-1])
+
+
 def main(folder: str, ports: str, *command: str) -> int:
     is_bubblewrap = command and command[0] != "--gate"
     try:
@@ -135,8 +150,7 @@ def main(folder: str, ports: str, *command: str) -> int:
             run_container(where, wanted, command[1], command[2], list(command[3:]))
         else:
             hand_over(where, wanted)
-            os.write(1, b"\n")
-            _signal.pause()
+            os.close(where)
     except OSError as error:
         # With the sandbox's own exit code and first word, the command counts as not started.
         word, code = ("bwrap: ", 1) if is_bubblewrap else ("", 125)
@@ -146,4 +160,4 @@ def main(folder: str, ports: str, *command: str) -> int:
 
 
 if __name__ == "__main__":
-    os._exit(main(*sys.argv[1:]))
+    os._exit(main(*sys.argv[1:]) if sys.argv[1:] else hold_network())

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Protocol
 
@@ -77,6 +78,11 @@ class Sandbox(Protocol):
     def leftovers(self, home: Path) -> Sequence[str]:
         """Return a command that ends what the jobs with this home left running outside our descendants."""
 
+    def lending(self, folder: Path, scratch: Path) -> AbstractContextManager[None]:
+        """Let the door in `folder`, within `scratch`, borrow a network. The door must close first."""
+
+    def close(self) -> None: ...
+
 
 class OnTheHost:
     """This is the base of the sandboxes that run this machine's own programs."""
@@ -92,6 +98,12 @@ class OnTheHost:
 
     def leftovers(self, home: Path) -> Sequence[str]:
         return ()
+
+    def lending(self, folder: Path, scratch: Path) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def close(self) -> None:
+        pass
 
 
 def outermost(paths: Sequence[Path]) -> list[Path]:

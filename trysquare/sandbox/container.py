@@ -7,11 +7,14 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from trysquare.network.door import OPENER, Door
+from trysquare.network.door import OPENER
 from trysquare.processes.runner import Command
+from trysquare.processes.supervisor import PYTHON
 from trysquare.sandbox.base import INSIDE, Job, Place, outermost
+from trysquare.sandbox.holders import PATIENCE, Holders
 from trysquare.sandbox.toolchains import SYSTEM
 from trysquare.spec.model import digest
 
@@ -43,16 +46,23 @@ for round in 1 2; do
   ids=$("$0" ps --all --quiet "$@") && [ -n "$ids" ] && ! "$0" rm --force $ids || break
 done
 """
-# The holder prints a line once the proxy has its sockets.
+# For that reason podman, behind Docker's client, keeps a holder that was in use when we were killed.
+_PRUNE = '[ -e /proc/{0}/cwd ] || "$0" container prune --force --filter=label=trysquare.holder={0}'
+# A command has the holder that is lent to its door to itself. If there is none, or a validator runs several
+# commands at once, it starts its own, which prints a line once the proxy has its sockets.
 _JOIN_HOLDER = f"""\
-name=$1-$$ holder=$2; shift 2
-{{ eval "exec \\"$0\\" run --name=$name $holder" </dev/null & }} | read -r _ || exit {_ENGINE_FAILED}
+name=$1 door=$2 request=$3 own=$4-$$ holder=$5; shift 5
+exec 9<"$door"
+if [ -z "$name" ] || ! flock -n 9; then
+  exec 9<&-; name=$own
+  {{ {{ echo "$request"; exec sleep 2000000000; }} | eval "exec \\"$0\\" run --name=$name $holder" & }} |
+    read -r _ || exit {_ENGINE_FAILED}
+fi
 exec "$0" run "--network=container:$name" "$@"
 """
-_PATIENCE = 60
 
 
-class Docker:
+class Docker(Holders):
     engine = "docker"
     takes_image = True
     can_seal = True
@@ -61,6 +71,7 @@ class Docker:
 
     def __init__(self, shown: Sequence[Path], hidden: Sequence[Path]) -> None:
         """Nothing needs hiding: a container sees only what is mounted."""
+        super().__init__()
         self._shown = shown
 
     def problem(self, *, sealed: bool = False) -> str | None:
@@ -99,9 +110,10 @@ class Docker:
             argv = [*job.door.opener, "--gate", str(job.place.home), str(INSIDE.home)]
             argv += [self.engine, "run", "--network=none", *options]
         elif job.door:
-            holder = shlex.join([*options, *_holder_options(image, job.door)])
-            argv = ["sh", "-c", _JOIN_HOLDER, self.engine, f"trysquare-{digest(labels)[:16]}", holder]
-            argv += options
+            lent = self.serving(job.door, partial(self._start_holder, image))
+            holder = shlex.join([*options, *_holder_options(image, job.door.folder)])
+            argv = ["sh", "-c", _JOIN_HOLDER, self.engine, lent, str(job.door.folder), job.door.request]
+            argv += [f"trysquare-{digest(labels)[:16]}", holder, *options]
         else:
             argv = [self.engine, "run", f"--network={'none' if job.sealed else 'host'}", *options]
         argv += [f"--workdir={INSIDE.tree}"]
@@ -134,8 +146,21 @@ class Docker:
         # As the user, so that what the agent writes is theirs to read and to delete.
         return [*_OPTIONS, f"--user={os.getuid()}:{os.getgid()}"]
 
+    def _start_holder(self, image: str, name: str, scratch: Path) -> "subprocess.Popen[bytes]":
+        names = (f"--name={name}", f"--label=trysquare.holder={os.getpid()}")
+        return subprocess.Popen(
+            [self.engine, "run", *names, *self._options, *_holder_options(image, scratch)],
+            bufsize=0,
+            env=_client_environment(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
     def _removal(self, labels: list[str]) -> list[str]:
-        return ["sh", "-c", _REMOVE, self.engine, *(f"--filter=label={label}" for label in labels)]
+        script = _REMOVE + (_PRUNE.format(os.getpid()) if self._clients else "")
+        return ["sh", "-c", script, self.engine, *(f"--filter=label={label}" for label in labels)]
 
     def _ask(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
         argv = [self.engine, *arguments]
@@ -146,7 +171,7 @@ class Docker:
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,
-                timeout=_PATIENCE,
+                timeout=PATIENCE,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             return subprocess.CompletedProcess(argv, _ENGINE_FAILED, "", str(error))
@@ -162,20 +187,19 @@ class Podman(Docker):
         return [*super()._options, *(["--userns=keep-id"] if os.getuid() else [])]
 
 
-def _holder_options(image: str, door: Door) -> list[str]:
+def _holder_options(image: str, doors: Path) -> list[str]:
     """Return the rest of the command line of a second container, which holds a network that we cannot enter.
 
     An image need not have Python, so this machine's own is mounted over it to run the opener.
     """
-    python, *arguments = door.opener
+    python, *arguments = *PYTHON, str(OPENER)
     system = (path for path in SYSTEM if path.name not in ("bin", "sbin", "etc", "sys", "opt", "snap"))
     shown = outermost([*filter(Path.exists, system), Path(sys.base_prefix).resolve(), Path(python), OPENER])
     rights = (f"--cap-add={name}" for name in ("NET_RAW", "NET_BIND_SERVICE", "DAC_OVERRIDE"))
-    mounts = [
-        *(f"{_mount(path.resolve(), path)},readonly" for path in shown),
-        _mount(door.folder, door.folder),
-    ]
-    return ["--network=none", "--user=0", *rights, *mounts, f"--entrypoint={python}", image, *arguments]
+    mounts = (f"{_mount(path.resolve(), path)},readonly" for path in (*shown, doors))
+    # The kernel would keep the ports of one run's closed connections from the next run for a minute.
+    network = ("--network=none", "--sysctl=net.ipv4.tcp_max_tw_buckets=0")
+    return [*network, "--user=0", *rights, *mounts, f"--entrypoint={python}", image, *arguments]
 
 
 def _owner(home: Path) -> str:

@@ -28,7 +28,7 @@ class Workspace(Struct, frozen=True):
     variables: Callable[[Path], dict[str, str]] = lambda seen: {}
     """This gives the build variables, from the path at which a command sees the tree."""
     sealed: bool = False
-    """Each command gets a network of its own."""
+    """Its commands get a network that no other workspace shares."""
     door: Door | None = None
     turn: Path | None = None
     """Commands that must not overlap with those of other workspaces take turns at a lock on this folder."""
