@@ -10,7 +10,7 @@ from trysquare.collector import collect_less
 from trysquare.errors import Refusal, explain
 
 COMMANDS = {
-    "ab": "Find whether your change to the agent's set-up helps. Start here.",
+    "ab": "Find whether your change to the agent's set-up helps.",
     "ablate": "Find which parts of a rules file earn their tokens.",
     "cache": "Show the installs that are kept between matrices, or clear them.",
     "compare": "Set two archives' scores side by side.",
