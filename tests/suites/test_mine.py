@@ -78,6 +78,24 @@ def test_check_repeats_only_what_mine_has_not_repeated_as_it_now_is(lab):
     assert test_runs() == 6
 
 
+@pytest.mark.slow
+def test_a_prompt_names_the_expected_errors_and_a_silent_warning_makes_no_task(lab):
+    def change(name, body, expects, message):
+        test = f"import unittest, {name}\nclass T(unittest.TestCase):\n    def test_it(self):\n"
+        test += f"        with self.{expects}:\n            {name}.act()\n"
+        files = {f"{name}.py": f"import warnings\ndef act():\n    {body}\n", f"test_{name}.py": test}
+        return commit(lab.repo, files, message=message)[:10]
+
+    warns = ("warnings.warn('', FutureWarning)", "assertWarns(FutureWarning)")
+    strict = change("strict", "raise KeyError", "assertRaises(KeyError)", "Turn every call down")
+    change("silent", *warns, "Add an action")
+    told = change("told", *warns, "Add an action, which warns")
+    output = lab(*MINE[:3], "--test-command", f"{sys.executable} -m unittest {{tests}}", "--repeats", 1)
+    assert {entry["id"] for entry in entries(lab)} == {strict, told}
+    assert "1  has tests that expect a warning which it does not mention" in output
+    assert "warnings:\n\n- `KeyError`" in (lab.folder / "tasks" / strict / "prompt.md").read_text()
+
+
 def test_mining_goes_on_where_it_was_stopped_and_keeps_the_users_edits(lab):
     log, gate = lab.root / "tried", lab.root / "gate"
     ant = feature(lab.repo, "ant", f"until [ -e {gate} ]; do sleep 0.05; done; test -e src/ant\n")

@@ -118,8 +118,16 @@ def test_the_interface_has_the_new_names_that_tests_use_and_no_body(
             ["bad value"],
             ['bad value "x"'],
         ),
+        (
+            "b.go",
+            "package b\n",
+            "package b\nvar line = name + suffix + usage\n",
+            'set("a plain input")\nwant := "--flag[=true]  its usage"\n',
+            [],
+            ["--flag[=true]  its usage"],
+        ),
     ],
-    ids=["python", "javascript", "go"],
+    ids=["python", "javascript", "go", "put together"],
 )
 def test_only_the_texts_that_tests_expect_of_the_solution_are_given(
     tmp_path, path, before, after, test, literals, outputs

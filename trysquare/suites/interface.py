@@ -18,6 +18,7 @@ def interface(
     needed: Mapping[str, str],
     literals: Sequence[str] = (),
     examples: Sequence[str] = (),
+    errors: Sequence[str] = (),
 ) -> str:
     """Return the section, or nothing. `needed` has the new names, each with its file."""
     used = {word for test in tests for n in test.added for word in IDENTIFIER.findall(test.code[n])}
@@ -34,6 +35,7 @@ def interface(
     for lead, texts in (
         ("New messages, keys or values contain these exact texts:", literals),
         ("These outputs show the form that is expected:", examples),
+        ("The new cases expect these errors or warnings:", errors),
     ):
         if texts:
             parts.append("\n".join([f"{lead}\n", *(f"- {quoted(text)}" for text in texts)]))

@@ -17,6 +17,8 @@ _NO_VALUE = re.compile(
 )
 _JS_PATTERN = re.compile(r"[(,] */((?:\\.|[^/\\\n])+)/[a-z]* *[,)]")
 _NUMBER = re.compile(r"(?<![\w.])\d\d+(?:\.\d+)?(?![\w.])")
+_WANTED = re.compile(r"\b(want|expected)\w*\s*(:=|=(?!=)|:)")
+_ERROR = re.compile(r"\b[A-Z]\w*(?:Error|Exception|Warning)\b")
 _SHORTEST_PIECE = 8
 _LONGEST_EXAMPLE = 300
 
@@ -35,14 +37,14 @@ def needed_literals(
             shared.append(piece)
         else:
             shared += sorted(other for other in expected if _is_phrase_of(other, piece))
-    shared += sorted(_numbers(library) & _numbers(tests))
+    shared += sorted(_added(_NUMBER, library) & _added(_NUMBER, tests))
     return [text for text in dict.fromkeys(shared) if not _is_in(clone, commit, text)]
 
 
 def expected_outputs(
     solution: Sequence[SourceText], tests: Sequence[SourceText], clone: Path, commit: str
 ) -> list[str]:
-    """Return the tests' new strings that the changed files make from a template, which show its form."""
+    """Return the tests' new strings that the changed files put together, which show their form."""
     texts = (text for file in solution if file.is_library for text in _strings(file, range(len(file.code))))
     phrases = {piece for text in texts for piece in _pieces(text) if " " in piece}
     found = [
@@ -52,7 +54,21 @@ def expected_outputs(
         for text in _strings(test, test.added)
         if len(text) <= _LONGEST_EXAMPLE and any(_is_phrase_of(phrase, text) for phrase in phrases)
     ]
+    # A text that the code puts together piece by piece is known only by the name that the test gives it.
+    wanted = (
+        text
+        for test in tests
+        if test.is_code
+        for text in _strings(test, [number for number in test.added if _WANTED.search(test.bare[number])])
+    )
+    found += [text for text in wanted if " " in text.strip() and len(text) <= _LONGEST_EXAMPLE]
     return [text for text in dict.fromkeys(found) if "\n" not in text and not _is_in(clone, commit, text)]
+
+
+def expected_errors(solution: Sequence[SourceText], tests: Sequence[SourceText]) -> list[str]:
+    """Return the classes of errors and warnings that the tests and the solution both newly name."""
+    library = [file for file in solution if file.is_library]
+    return sorted(_added(_ERROR, library) & _added(_ERROR, [test for test in tests if test.is_code]))
 
 
 def is_stated(literal: str, text: str) -> bool:
@@ -81,8 +97,8 @@ def _is_phrase_of(part: str, whole: str) -> bool:
     return is_telling and part in whole and is_stated(part, whole)
 
 
-def _numbers(files: Sequence[SourceText]) -> set[str]:
-    return {number for file in files for line in file.added for number in _NUMBER.findall(file.bare[line])}
+def _added(pattern: re.Pattern[str], files: Sequence[SourceText]) -> set[str]:
+    return {found for file in files for line in file.added for found in pattern.findall(file.bare[line])}
 
 
 def _is_in(clone: Path, commit: str, text: str) -> bool:

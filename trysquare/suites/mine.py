@@ -1,5 +1,6 @@
 """Turns the commits whose tests need their change into tasks, for `tasks mine`."""
 
+import re
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ from trysquare.suites.check_pool import CheckPool
 from trysquare.suites.commit_commands import CommitCommands
 from trysquare.suites.history import Commit, Dropped
 from trysquare.suites.interface import interface
-from trysquare.suites.literals import expected_outputs, needed_literals
+from trysquare.suites.literals import expected_errors, expected_outputs, needed_literals
 from trysquare.suites.new_names import is_private, needed_names
 from trysquare.suites.prompts import draft_prompt
 from trysquare.suites.source_text import SourceText, patched_files
@@ -143,7 +144,12 @@ class Miner:
         patched, etalon = patched_files(parts.solution.decode(errors="replace")), commit.parents[0]
         literals = needed_literals(patched, tests, self._clone, etalon)
         examples = expected_outputs(parts.code, parts.test_changes, self._clone, etalon)
-        section = interface(parts.code, parts.test_changes, needed, literals, examples)
+        errors = expected_errors(parts.code, parts.test_changes)
+        # Naming a warning would not say when it is due, so a commit that is silent about it is no fair task.
+        said = draft_prompt(parts.message, parts.documents, parts.code, "")
+        if any(name.endswith("Warning") for name in errors) and not re.search(r"(?i)warn|deprecat", said):
+            raise Dropped("has tests that expect a warning which it does not mention")
+        section = interface(parts.code, parts.test_changes, needed, literals, examples, errors)
         if not (prompt := draft_prompt(parts.message, parts.documents, parts.code, section)):
             raise Dropped("has no message to make a prompt of")
         try:
