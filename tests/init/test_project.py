@@ -33,6 +33,8 @@ def test_the_language_with_most_sources_counts(tmp_path):
     [
         ({"test": "jest --coverage && npm run types", "types": "tsd"}, "npm test", "jest {tests}"),
         ({"test": "pnpm lint && pnpm unit", "unit": "vitest run"}, "vitest run", "vitest run {tests}"),
+        ({"test": "mocha --exit src/ 'test/**/*.js'"}, "npm test", "mocha --exit {tests}"),
+        ({"test": "jest --rootDir src"}, "npm test", "jest --rootDir src {tests}"),
         ({"test": "TZ=UTC mocha"}, "npm test", """sh -c 'TZ=UTC mocha "$@"' sh {tests}"""),
         ({"test": "mocha", "pretest": "npm run build", "build": "tsc"}, "npm test", None),
         ({"test": "ava"}, "npm test", None),
@@ -40,7 +42,7 @@ def test_the_language_with_most_sources_counts(tmp_path):
     ],
 )
 def test_a_test_script_is_narrowed_to_its_runner_only_where_nothing_is_built(tmp_path, named, whole, narrow):
-    commit(tmp_path, scripts(**named))
+    commit(tmp_path, scripts(**named) | {"src/a.js": ""})
     project = read_project(tmp_path)
     assert (project.test_command, project.narrow_command) == (whole, narrow)
 

@@ -34,6 +34,9 @@ _INSTALLS = {
 _OWN_SCRIPTS = {"preinstall", "install", "postinstall", "prepare", "prepublish"}
 _RUNNER = re.compile(r"(?:^|[\s/])(?:jest|vitest|mocha|(?:node|tsx)\s.*?(?<=\s)--test)(?:\s|$)")
 _CALL = re.compile(r"(?:npm|pnpm|yarn)\s+(?:run(?:-script)?\s+)?(?:-s\s+)?([\w:.-]+)")
+_TAKES_A_PATH = re.compile(
+    r"-[cr]|--[\w.-]*(?i:require|import|config|root|dir|ignore|exclude|pattern|match|project)\w*"
+)
 _BUILDS = re.compile(r"\b(build|compile|bundle|rollup|tsup|unbuild|babel|tsc(?!.*--noEmit))\b")
 
 
@@ -110,7 +113,18 @@ def _tested(files: Snapshot, package: str, root: str) -> Recipe:
         whole = f"{alone} {shlex.quote(package.removeprefix(join(folder, '')))}"
     elif re.search(r"\b(pnpm|yarn)\b", scripts["test"] + scripts.get("pretest", "")):
         whole = alone
-    return Recipe(test_command=whole, narrow_command=f"{alone} {TESTS}", narrow_folder=folder)
+    narrow = _alone(folder, _without_targets(files, folder, runs[0]))
+    return Recipe(test_command=whole, narrow_command=f"{narrow} {TESTS}", narrow_folder=folder)
+
+
+def _without_targets(files: Snapshot, folder: str, step: str) -> str:
+    """Return a runner's command less the folders and globs at its end, which would run every test."""
+    *words, last = step.split()
+    inside = join(folder, f"{last.removeprefix('./').rstrip('/')}/")
+    is_target = "*" in last or any(name.startswith(inside) for name in files.names)
+    if not (words and is_target) or last.startswith("-") or _TAKES_A_PATH.fullmatch(words[-1]):
+        return step
+    return _without_targets(files, folder, " ".join(words))
 
 
 def _steps(scripts: dict[str, str], name: str) -> Iterator[str]:
