@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from tests.init.projects import KINDS
+from tests.init.projects import KINDS, wheel
 from tests.support import ROOT, commit, need
 
 MANAGERS = (ROOT / ".tools/managers").resolve()
@@ -44,3 +44,21 @@ def test_a_project_is_mined_and_scored_with_the_commands_that_init_wrote(boxed, 
         "base": {"tests": True, "hidden_tests": False, "touched": []},
         "rule": {"tests": True, "hidden_tests": True, "touched": [above + source]},
     }
+
+
+@pytest.mark.slow
+def test_a_fix_that_adds_a_dependency_to_a_pip_project_is_mined(boxed):
+    lab = boxed
+    lab.env["PATH"] = f"{sys.base_prefix}/bin:{os.environ['PATH']}"
+    source, text, new_test = KINDS["extras"][0](lab, "extras", "")
+    wheel(lab.root / "wheels", "two", {"two.py": "TWO = 2\n"})
+    commit(lab.repo, {source: text.replace("FACTOR", "1")})
+    lab("init", lab.root / "new", "--repo", lab.repo)
+    manifest = (lab.repo / "pyproject.toml").read_text().replace('["unit"]', '["unit", "two"]')
+    fix = {source: "import two\n" + text.replace("FACTOR", "two.TWO"), "pyproject.toml": manifest}
+    commit(lab.repo, fix | new_test, message="Double")
+    lab.scenario["task"] = tomllib.loads((lab.root / "new/scenario.toml").read_text())["task"] | {
+        "repo": "demo"
+    }
+    lab.scenario["task"]["prompt"] = "Double"
+    assert "1 task in" in lab("tasks", "mine", "demo", "--repeats", 1, "--limit", 1)

@@ -11,6 +11,13 @@ _PYTHON = ".venv/bin/python"
 _VENV = "python3 -m venv .venv"
 # Without `env`, a first word with a slash would name a script beside the scenario.
 _PIP = f"env {_PYTHON} -m pip install -q"
+# A fix may add a dependency, so they are also read when `install` runs. Before 3.11, pytest brings tomli.
+_DEPENDENCIES = (
+    "import os, sys; "
+    'toml = __import__("tomllib" if sys.version_info >= (3, 11) else "tomli"); '
+    'needs = toml.load(open(sys.argv[1], "rb"))["project"].get("dependencies", []); '
+    'os.execv(sys.executable, [sys.executable, "-m", "pip", "install", "-q", "pytest", *needs])'
+)
 _FOR_TESTS = ("test", "tests", "testing")
 _REQUIREMENTS = re.compile(r"(?:(\w+)[-_/])?requirements(?:[-_/.](\w+))?\.txt")
 _LOCAL_PATH = re.compile(r"(?m)^(-e\s*|--editable[\s=]+)?(\.|file:)")
@@ -79,7 +86,7 @@ def _poetry(files: Snapshot, package: str) -> Recipe:
 
 
 def _pip(files: Snapshot, package: str) -> Recipe:
-    """pip cannot read a project's needs without its sources, so they are spelled out for `install`."""
+    """pip cannot read a project's needs without its sources, so `install` is told them."""
     manifest = files.toml(package, "pyproject.toml")
     project, groups = manifest.get("project", {}), manifest.get("dependency-groups", {})
     legacy = files.text(package, "setup.py") + files.text(package, "setup.cfg")
@@ -94,13 +101,15 @@ def _pip(files: Snapshot, package: str) -> Recipe:
     ]
     itself = re.compile(rf"{re.escape(project.get('name', ''))}\s*\[|.*@\s*(file:|\{{root)")
     shared = [need for need in dict.fromkeys(["pytest", *needs]) if not itself.match(need)]
+    reread = f"env {_PYTHON} -c {shlex.quote(_DEPENDENCIES)} {shlex.quote(join(package, 'pyproject.toml'))}"
+    can_reread = project and not any(map(itself.match, project.get("dependencies", ())))
     own: list[str] = []
     for name in _requirement_files(files, package):
         (own if _LOCAL_PATH.search(files.text("", name)) else shared).extend(["-r", name])
     if project or "build-system" in manifest or files.has(package, "setup.py"):
         own += ["-e", (f"./{package}" if package else ".") + (f"[{','.join(extras)}]" if extras else "")]
     return Recipe(
-        install=(_VENV, f"{_PIP} {shlex.join(shared)}"),
+        install=(_VENV, f"{_PIP} {shlex.join(shared)}", *[reread] * bool(can_reread)),
         setup=f"{_PIP} {shlex.join(own)}" if own else None,
         programs=("python3",),
     )

@@ -18,7 +18,7 @@ def reach(analysis: Analysis) -> Iterator[str]:
     outcomes = [gap for gap in analysis.claims if gap.measure not in COST_NAMES]
     if analysis.on_these_tasks:
         tasks = counted(len(analysis.sample.tasks), "task")
-        yield f"This finding is about these {tasks}, and not about others."
+        yield f"This finding is about these {tasks}."
         for wider, words in ((True, "Also shown"), (False, "Not shown")):
             if names := [_name(gap) for gap in outcomes if gap.wider == wider]:
                 yield f"{words} for similar tasks: {listed(names, 8)}."
