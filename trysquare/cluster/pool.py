@@ -118,7 +118,8 @@ def _connect(cluster: Cluster) -> Any:
             "[cluster] needs Dask. Install trysquare with its extra: pip install 'trysquare[cluster]'"
         ) from None
     # Its log would tell again, with a traceback, what our refusals say.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", "Sending large graph")
     dask: Any = distributed
     files = dict(zip(("tls_ca_file", "tls_client_cert", "tls_client_key"), cluster.tls, strict=False))

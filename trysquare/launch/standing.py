@@ -31,7 +31,7 @@ def scored(launch: Launch, run: Run) -> RunScored:
     said = [f"{verdict.criterion} is {value:.6g}"] if isinstance(value, int | float) and is_number else []
     if failed := [name for name, good in wanted.items() if metrics.get(name) is (not good)]:
         said += [f"{name} is {str(metrics[name]).lower()}" for name in failed]
-        why = next(filter(None, map(reasons.get, failed)), "")
+        why = next(filter(None, map(reasons.get, failed)), "").partition("\n")[0]
         return RunScored(run, False, ": ".join(filter(None, [", ".join(said), why[:200]])))
     unjudged = [f"{name} is unjudged" for name in wanted if not isinstance(metrics.get(name), bool)]
     return RunScored(run, True if wanted and not unjudged else None, ", ".join([*said, *unjudged]))

@@ -28,6 +28,9 @@ class Live:
             case events.Planned() if not self._board:
                 self._board = Board(event)
                 _write(self.under(""))
+            case events.Planned() if self._board:
+                self._board.take(event)
+                _write(self.under(""))
             case events.Progress():
                 self._work, self._done = event, 0
                 _write(self.under(""))
