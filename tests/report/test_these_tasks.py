@@ -178,7 +178,7 @@ def test_the_plan_says_that_a_margin_is_out_of_reach_just_when_a_perfect_tie_fai
         experiment = made.experiment(rows, better="higher", margin=0.1, claim=claim)
         line = reach_line(Plan(experiment, Archive(tmp_path / "made"), LaunchOptions()))
         assert (
-            ("cannot pass its margin" in line)
+            ("An equal cell cannot pass the margin" in line)
             == (tasks < 35)
             != gate(tmp_path, rows, margin=0.1, claim=claim).passed
         )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import accumulate, pairwise
 
 from trysquare.archive.records import Row
 from trysquare.spec.model import Verdict
@@ -16,6 +17,12 @@ def rests_in(repetition: int, look: int) -> bool:
     Resting more would hide a small loss on many tasks behind a large gain on a few.
     """
     return repetition % 2 == 0 and look <= repetition < _REACH * look
+
+
+def quiet_runs(looks: Iterable[int]) -> list[int]:
+    """Return how many runs a side a task has had at each look, if its runs always agree."""
+    stages = pairwise((0, *looks))
+    return list(accumulate(sum(not rests_in(n, start) for n in range(start, end)) for start, end in stages))
 
 
 def quiet_tasks(rows: Iterable[Row], verdict: Verdict) -> list[str]:

@@ -130,7 +130,7 @@ def _what_would_settle(analysis: Analysis) -> Iterator[str]:
     sentence = to_settle(analysis, gap, limit)
     if not verdict.better:  # No way is the good one.
         sentence = sentence.replace(", in its favour", "").replace(", against it", "")
-    if " about " in sentence:
+    if "would settle it" in sentence:
         sentence += " Plan for more, since a gap seldom stays as it is."
     if len(analysis.on_criterion) > 1:
         sentence = f"{quoted(gap.cell)} is nearest to an answer. {sentence}"

@@ -9,14 +9,16 @@ from trysquare.errors import Refusal
 from trysquare.report import numbers
 from trysquare.report.analysis import Analysis, require_runs
 from trysquare.report.finding import drift_sentence, evidence, lacking
+from trysquare.report.planning import design_size
 from trysquare.report.spend_reach import spend_reach
 from trysquare.report.text import quoted
 from trysquare.spec.model import Experiment
+from trysquare.stats.baseline import Design
 from trysquare.stats.boundaries import MAIN_SHARE
 from trysquare.stats.claims import counts, price_ratio, worst_ratio
 from trysquare.stats.gaps import Gap
 from trysquare.stats.sample import PRICE
-from trysquare.stats.shortfall import MOST_TIMES, times_needed
+from trysquare.stats.shortfall import MOST_TIMES, design_needed, times_needed
 
 
 class Decision(NamedTuple):
@@ -121,6 +123,14 @@ def to_settle(analysis: Analysis, gap: Gap, limit: float) -> str:
     times = [times_needed(sides, level, limit) for sides in ways]
     if None in times:
         return f"If the gap stays as it is, even {MOST_TIMES} times the runs would not settle it."
+    design = Design.of(analysis.experiment)
+    # Looks are frozen, so no run can be added, and a larger matrix has other looks.
+    is_frozen = design.looks and design.these_tasks and all(good) and not is_price
+    if is_frozen and (enough := design_needed(design, ways)):
+        return (
+            f"If the gap stays as it is, a new matrix with {design_size(enough)} would settle it, "
+            f"in its favour. That is at most {enough.runs:,} runs."
+        )
     runs = sample.valid.size(gap.cell) + sample.valid.size(analysis.verdict.reference)
     more = max(2, int(float(f"{math.ceil(runs * (max(filter(None, times)) - 1)):.2g}")))
     return (

@@ -1,7 +1,7 @@
 """Words the plan's line on what a design can find. A dry run prints it, so this loads no numpy or pandas."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,7 +23,6 @@ from trysquare.stats.detectable_effect import (
 from trysquare.wording import counted
 
 ASSUMED_RATE = 0.5
-_LARGEST = 10_000
 _OTHER_CLAIM = ' With [verdict] claim = "these_tasks", repetitions count too.'
 
 
@@ -112,9 +111,10 @@ def _out_of_reach(design: Design, baseline: Baseline) -> str:
         return "! The gate will refuse this margin, since the criterion is a rate. Give 0.1 for 10 points."
     if not cannot_pass(design, baseline):
         return ""
-    text = f"! This design cannot pass its margin: with {_size(design)}, even a perfect tie would fail."
-    if enough := next((larger for larger in _larger(design) if not cannot_pass(larger, baseline)), None):
-        text += f" A perfect tie takes {_size(enough)}, and a real one more."
+    size = design_size(design._replace(looks=()))
+    text = f"! An equal cell cannot pass the margin with {size}; only a better one can."
+    if enough := _enough(design, lambda larger: not cannot_pass(larger, baseline)):
+        text += f" A tie in every run takes {design_size(enough)}, and runs that vary take more."
     return text + _OTHER_CLAIM * design.counts_tasks
 
 
@@ -135,22 +135,25 @@ def _to_pass(design: Design, baseline: Baseline, source: str, price: float | Non
         else "under 5%"
     )
     text = f"With {start} ({source}), an equal cell would pass the margin {often} of the time."
-    likely = (larger for larger in _larger(design) if chance_to_pass(larger, baseline) >= LIKELY)
-    if chance < LIKELY - 0.025 and (enough := next(likely, None)):
+    is_unlikely = chance < LIKELY - 0.025
+    if is_unlikely and (enough := _enough(design, lambda one: chance_to_pass(one, baseline) >= LIKELY)):
         money = f", about ${enough.runs * price:,.2f}" if price else ""
-        text += f" For {LIKELY:.0%} it takes {_size(enough)}: {counted(enough.runs, 'run')}{money}."
+        text += f" For {LIKELY:.0%} it takes {design_size(enough)}: {counted(enough.runs, 'run')}{money}."
     return text
 
 
-def _larger(design: Design) -> Iterator[Design]:
-    """Yield ever larger designs without looks, by whichever of tasks and repetitions adds evidence."""
-    size, design = design.tasks if design.counts_tasks else design.repetitions, design._replace(looks=())
-    while (size := size + 1 + size // 50) <= _LARGEST:
-        yield design._replace(tasks=size) if design.counts_tasks else design._replace(repetitions=size)
+def _enough(design: Design, works: Callable[[Design], bool]) -> Design | None:
+    """Return the next larger design that works. Each is first tried without looks, which is far quicker."""
+    return next((one for one in design.larger() if works(one._replace(looks=())) and works(one)), None)
 
 
-def _size(design: Design) -> str:
-    return counted(design.tasks, "task") if design.counts_tasks else counted(design.repetitions, "repetition")
+def design_size(design: Design) -> str:
+    """Name a design as it is asked for. The size holds for these looks only."""
+    if design.counts_tasks:
+        return counted(design.tasks, "task")
+    if not design.looks:
+        return counted(design.repetitions, "repetition")
+    return f"`--repetitions {design.repetitions}` (looks = {list(design.looks)})"
 
 
 def _likely(design: Design, baseline: Baseline, source: str) -> str:
@@ -171,11 +174,7 @@ def _likely(design: Design, baseline: Baseline, source: str) -> str:
     )
     missed = f"{start} even a large difference would probably be missed with {size} {unit}."
     for more in (2 * size, 4 * size, 8 * size):
-        larger = (
-            design._replace(tasks=more)
-            if design.counts_tasks
-            else design._replace(repetitions=more, looks=())
-        )
+        larger = design._replace(tasks=more) if design.counts_tasks else design.repeated(more)
         if sizes := _sizes(larger, baseline):
             return f"{missed} {more} would find one of {sizes} points."
     return missed

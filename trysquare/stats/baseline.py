@@ -2,11 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean, variance
 from typing import NamedTuple
 
 from trysquare.archive.records import Row
+from trysquare.spec.looks import usual_looks
 from trysquare.spec.model import Experiment, Verdict
 from trysquare.stats.boundaries import Look, Standard
 
@@ -49,6 +50,16 @@ class Design(NamedTuple):
     @property
     def runs(self) -> int:
         return self.cells * self.repetitions * (self.tasks or 1)
+
+    def repeated(self, repetitions: int) -> "Design":
+        """Return this design at another size. If it has looks, they fall where `ab` would put them."""
+        return self._replace(repetitions=repetitions, looks=self.looks and tuple(usual_looks(repetitions)))
+
+    def larger(self, most: int = 10_000) -> Iterator["Design"]:
+        """Yield ever larger designs, by whichever of tasks and repetitions adds evidence."""
+        size = self.tasks if self.counts_tasks else self.repetitions
+        while (size := size + 1 + size // 50) <= most:
+            yield self._replace(tasks=size) if self.counts_tasks else self.repeated(size)
 
     def standard(self, look: int) -> Standard:
         return Standard(

@@ -4,6 +4,7 @@ import math
 from itertools import count
 from statistics import NormalDist
 
+from trysquare.plan.resting import quiet_runs
 from trysquare.stats.baseline import Baseline, Design
 from trysquare.stats.boundaries import (
     FEWEST_NUMBERS,
@@ -40,15 +41,22 @@ def cannot_pass(design: Design, baseline: Baseline) -> bool:
     """Say whether the margin is out of reach even if the two cells tie in every run."""
     assert design.margin
     perfect = baseline._replace(spread=0) if baseline.rate is None else baseline._replace(rate=1)
-    return _tie(design, perfect)[0] >= abs(design.margin)
+    stages = design.stages
+    ends = [look.repetitions for look in stages]
+    # Every task of such a tie rests, and a look may give the cell up before a later one would pass it.
+    for look, made in zip(stages, quiet_runs(ends) if design.tasks else ends, strict=True):
+        worst, _ = _tie(design, perfect, look.level, baseline.count(made * design.pooled))
+        if why := look.on_margin(0, worst, abs(design.margin)):
+            return why == "futile"
+    return True
 
 
 def chance_to_pass(design: Design, baseline: Baseline) -> float:
     """Return about how often a cell that equals the reference is shown to be within the margin."""
     assert design.margin
-    worst, error = _tie(design, baseline)
-    if cannot_pass(design, baseline) or not error:
-        return float(worst < abs(design.margin))
+    worst, error = _tie(design, baseline, design.stages[-1].level, _runs(design, baseline))
+    if (hopeless := cannot_pass(design, baseline)) or not error:
+        return float(not hopeless)
     # Early looks give a pass more chances than the last look alone.
     return _NORMAL.cdf((abs(design.margin) - worst) / error + 0.1 * bool(design.tasks and design.looks))
 
@@ -74,9 +82,9 @@ def _plainest(tasks: int, runs: int) -> Relabelled:
     return Relabelled(1, 1 / (tasks * (2 * runs - 1)), 1 / (tasks * runs), tasks * log_ways(runs, runs))
 
 
-def _tie(design: Design, baseline: Baseline) -> tuple[float, float]:
+def _tie(design: Design, baseline: Baseline, level: float, runs: int) -> tuple[float, float]:
     """Return the worst loss that a typical tie leaves open, and the standard error of its gap."""
-    level, runs, tasks, rate = design.stages[-1].level, _runs(design, baseline), design.tasks, baseline.rate
+    tasks, rate = design.tasks, baseline.rate
     pairs = runs * (tasks or 1)
     own = baseline.spread**2 if rate is None else rate * (1 - rate) * (1 - baseline.likeness * bool(tasks))
     error = math.sqrt(2 * own / pairs)

@@ -35,7 +35,7 @@ def play(design: Design, stages: list[tuple[Look, int]], values: Values, binary:
     made, quiet, start = np.ones(values.shape[1:], bool), np.zeros(values.shape[1], bool), 0
     for look, end in stages:
         made[:, start:end] = ~np.outer(quiet, [rests_in(n, start) for n in range(start, end)])
-        if why := _why(design, _sides(design, values[..., :end], made[:, :end], binary), look):
+        if why := why_stop(design, _sides(design, values[..., :end], made[:, :end], binary), look):
             break
         if design.tasks:
             quiet = ((values[..., :end] == values[:1, :, :1]) | ~made[:, :end]).all(axis=(0, 2))
@@ -84,7 +84,8 @@ def _sides(design: Design, values: Values, made: NDArray[np.bool_], binary: bool
     return Sides(means[0], means[1], True, binary, within=within)
 
 
-def _why(design: Design, sides: Sides, look: Look) -> Why | None:
+def why_stop(design: Design, sides: Sides, look: Look) -> Why | None:
+    """Return why a cell with these runs stops at this look, if it does."""
     if design.margin is None:
         return look.on_gap((p := p_value(sides)) < look.level, p)
     low, high = bounds(sides, look.level)

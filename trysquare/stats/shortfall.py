@@ -4,7 +4,10 @@ import math
 
 import numpy as np
 
+from trysquare.plan.resting import quiet_runs
+from trysquare.stats.baseline import Design
 from trysquare.stats.means import Sides, bounds
+from trysquare.stats.power_played import why_stop
 from trysquare.stats.resample import Values
 from trysquare.stats.within_tasks import Within
 
@@ -23,6 +26,26 @@ def times_needed(sides: Sides, level: float, limit: float) -> float | None:
         if not (low <= limit <= high):
             return len(larger.cell) / len(sides.cell)
     return None
+
+
+def design_needed(design: Design, ways: list[Sides]) -> Design | None:
+    """Return the next larger design whose looks would end in a claim or a pass on these tasks.
+
+    Each task is taken to keep its means and its scatter. Return None if `MOST_TIMES` are not enough.
+    """
+    larger = design.larger(MOST_TIMES * design.repetitions)
+    return next((one for one in larger if all(_succeeds(one, sides) for sides in ways)), None)
+
+
+def _succeeds(design: Design, sides: Sides) -> bool:
+    assert sides.within
+    runs, squares = sides.within
+    quiet = (sides.reference == sides.cell) & ~squares.any(axis=0)
+    for look, rested in zip(design.stages, quiet_runs(design.looks or [design.repetitions]), strict=True):
+        made = np.tile(np.where(quiet, rested, look.repetitions), (2, 1))
+        if why := why_stop(design, sides._replace(within=Within(made, squares * made / runs)), look):
+            return why != "futile"
+    return False
 
 
 def _enlarged(sides: Sides, times: float) -> Sides:
