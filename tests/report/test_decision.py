@@ -83,7 +83,7 @@ def test_tasks_with_unequal_runs_weigh_the_same_in_a_score(tmp_path):
         *cell("new", 2, 2, "a"),
         *cell("new", 8, 8, "b"),
     ]
-    assert "| base | 50% |" in Written(tmp_path, rows).md
+    assert "| base | 50% (mean over tasks; 8/10 runs) |" in Written(tmp_path, rows).md
 
 
 def test_a_number_has_a_mean_and_a_cost_per_run_and_a_lacking_price_gives_way_to_tokens(tmp_path):

@@ -41,7 +41,7 @@ def test_unjudged_runs_cannot_make_a_winner(tmp_path, good, bad, better, margin)
     rows = [*scored("base", [good] * 6 + [bad] * 14), *scored("new", [good] * 9 + [None] * 11)]
     written = Written(tmp_path, rows, better=better, margin=margin)
     assert written.claims == set()
-    assert "only leads" in written.finding
+    assert "These gaps may be chance" in written.finding
     assert not better or not gate(written).passed
 
 
@@ -216,7 +216,7 @@ def test_a_star_that_does_not_survive_the_number_of_cells_is_a_lead(tmp_path):
     written = Written(tmp_path, rows + [r for name in "abcd" for r in cell(name, 2, 10)], better="higher")
     assert (written.gap("new")["established"], written.claims, gate(written).passed) == (True, set(), False)
     [leads] = [
-        sentence for sentence in written.json["finding"] if sentence.startswith("These are only leads")
+        sentence for sentence in written.json["finding"] if sentence.startswith("These gaps may be chance")
     ]
     assert "“new” on tests (+60 pts)" in leads
     assert written.mean("new")["low"] < 0

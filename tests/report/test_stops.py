@@ -17,7 +17,7 @@ def test_a_cell_is_compared_with_the_references_runs_up_to_its_own_stop(tmp_path
     assert written.gap("long")["repetitions"] == 40
     assert "0/5 against 5/5" in written.finding
     assert "tends to look larger" in written.caveats
-    assert all("at 5, its gap was established" in page for page in (written.md, written.html))
+    assert all("it was shown to differ from the reference" in page for page in (written.md, written.html))
     assert decide(written.experiment, written.measures, written.archive, "bad").passed
 
 

@@ -42,7 +42,8 @@ def test_a_gap_on_two_tasks_is_claimed_for_this_suite_alone_and_names_them(tmp_p
         {"cell": "new", "measure": "tests", "direction": "higher", "over": "these_tasks"}
     ]
     assert written.json["finding"][0] == "“new” is better than “base” on tests, on these 6 tasks."
-    assert "Not shown for similar tasks: “new” on tests." in written.finding
+    uncertain = written.md.partition("Seen, but not yet certain")[2]
+    assert "The gap may not hold on other tasks like these: “new” on tests." in uncertain
     assert "comes from “t0” and “t1”." in written.finding
 
 
@@ -66,7 +67,9 @@ def test_spend_is_claimed_for_these_tasks_alone_whatever_the_criterion_reaches(t
     }
     assert "similar tasks: “new” on tests and" not in written.finding
     for text in (written.finding, gate(tmp_path, rows, 0.7, claim=claim).why):
-        assert "spend is about these 8 tasks alone, and does not allow for a run costlier than any" in text
+        assert (
+            "compared on these 8 tasks alone. A rare run that costs more than any here could change" in text
+        )
 
 
 @pytest.mark.parametrize("margin", [0.1, None])
@@ -193,7 +196,7 @@ def test_the_plan_and_power_give_the_chance_that_an_equal_cell_passes_and_its_pr
     assert re.search(
         r"pass the margin about 4\d% of the time. For 80% it takes 5 repetitions: 300 runs, about \$150", line
     )
-    assert re.search(r"saving +One of 2\d% or more", line)
+    assert re.search(r"saving +A cell that is at least 2\d% cheaper", line)
 
 
 @pytest.mark.slow

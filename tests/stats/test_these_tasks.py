@@ -135,6 +135,7 @@ def test_the_plan_names_a_gap_on_these_tasks_that_power_finds_likely(design):
     [
         Design(4, 30, these_tasks=True, margin=0.1),
         Design(6, 30, verdicts.LOOKS, these_tasks=True, margin=-0.1),
+        Design(18, 4, (6, 9, 12, 15, 18), these_tasks=True, margin=0.1),
         Design(3, 60, margin=0.1),
         Design(80, margin=0.2),
         Design(80, 0, (20, 40, 80), margin=0.2),

@@ -41,7 +41,7 @@ def stops(lab):
 def test_cells_stop_at_their_looks_and_the_stops_are_frozen(looking):
     output = looking("run")
     assert "at most 48 runs" in output
-    assert "stopped idle at 5 repetitions: its gap is established" in output
+    assert "stopped idle: it is shown to differ from the reference" in output
     assert (stops(looking), runs(looking), looking.launches) == (STOPS, RUNS, 17)
     assert "complete, 17 of 17 runs valid" in looking("status")
     assert "complete, 17 of 17 runs valid" in looking("status", looking.archive)
@@ -99,7 +99,7 @@ def test_an_added_cell_has_its_own_looks_and_takes_the_reference_further(looking
     looking("run")
     assert runs(looking) == {"base": 5, "idle": 5}
     looking.scenario["variants"]["twin"] = twin
-    assert "stopped    idle at 5" in looking("run")
+    assert "stopped    idle: it is shown to differ" in looking("run")
     assert (stops(looking), runs(looking), looking.launches) == (STOPS, RUNS, 17)
 
 

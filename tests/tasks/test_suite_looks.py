@@ -34,12 +34,13 @@ def runs(lab):
 
 def test_a_suite_stops_early_and_rests_the_tasks_on_which_all_runs_agree(looking):
     output = looking("run")
-    assert "stopped new at 6 repetitions: its gap is established" in output
+    assert "stopped new: it is shown to differ from the reference" in output
+    assert "after 4 to 6 repetitions" in output
     assert "No run passed 1 task: “never”" in output
     assert (runs(looking), looking.launches) == (RUNS, 28)
     [gap] = [gap for gap in looking.read("synthesis.json")["means"] if gap["measure"] == "delivered"]
     assert gap["gap"] == pytest.approx(1 / 3)
-    assert "sits out this round" in looking.doit("measure:new:easy:2")
+    assert "skips this repetition" in looking.doit("measure:new:easy:2")
     assert "0 runs to perform" in looking("run")
 
     published = looking.root / "published" / looking.archive.name

@@ -82,7 +82,7 @@ class EarlyStopping:
         if run.repetition >= self._most.get(run.cell, 0):
             return f"a planned look ended {run.cell!r} at {self._most.get(run.cell, 0)} repetitions"
         if not self.may_need(run):
-            return "a planned look found that all runs of the task agree, so it sits out this round"
+            return "a planned look found that all runs of the task agree, so it skips this repetition"
         return (
             f"{run.cell!r} waits for the look at {self._allowed[run.cell]}, which `run` takes "
             "once every earlier run of a cell and of the reference is scored"

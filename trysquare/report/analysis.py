@@ -111,6 +111,11 @@ class Analysis:
             self._behind[cell] = self.sample.only(seen)
         return self._behind[cell]
 
+    def repetitions_run(self, cell: str) -> tuple[int, int]:
+        """Return the fewest and the most runs that a task has of this cell, as it is compared."""
+        made = Counter(row.task for row in self.behind(cell).rows_of[cell]).values()
+        return min(made), max(made)
+
     def standard(self, look: int | None) -> Standard:
         cells = len({*self.experiment.cells, *self.sample.cells})
         return Standard(cells, self.experiment.looks, look or 0, self.experiment.is_suite)

@@ -30,5 +30,7 @@ def cell_score(analysis: Analysis, cell: str) -> Score:
     if measure.kind != "rate":
         return Score(numbers.number(mean), aside)
     # Each task weighs the same, so tasks with unequal runs give no plain count.
-    whole = math.isclose(mean, total / runs)
-    return Score(f"{total:.0f}/{runs}" if whole else f"{numbers.number(100 * mean)}%", aside, mean)
+    count = f"{total:.0f}/{runs}"
+    if math.isclose(mean, total / runs):
+        return Score(count, aside, mean)
+    return Score(f"{numbers.number(100 * mean)}%", f" (mean over tasks; {count} runs){aside}", mean)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from trysquare.report import numbers
+from trysquare.report import numbers, stops
 from trysquare.report.analysis import COST_NAMES, Analysis
 from trysquare.report.cell_score import cell_score
 from trysquare.report.finding import finding, margin_of
@@ -40,8 +40,8 @@ class Decision(NamedTuple):
 def decision(analysis: Analysis, differences: list[str], caveats: list[str]) -> Decision:
     found, settle = finding(analysis), list(_what_would_settle(analysis))
     groups: dict[str, Sequence[str]] = {
-        "Shown, with 95% confidence": found.shown,
-        "Seen, but not yet certain": found.uncertain,
+        "Shown, with 95% confidence": _with_ratios_explained(found.shown),
+        "Seen, but not yet certain": _with_ratios_explained(found.uncertain),
         "What would settle it": settle,
         "In detail": found.details,
         f"What differed from {quoted(analysis.verdict.reference)}": differences,
@@ -50,10 +50,8 @@ def decision(analysis: Analysis, differences: list[str], caveats: list[str]) -> 
     scores = {} if analysis.verdict.sections else {c: cell_score(analysis, c) for c in analysis.sample.cells}
     legend = "A cell is one set-up of the agent."
     if analysis.on_criterion:
-        legend += (
-            " The true gap lies in its interval with 95% confidence, and is claimed only if that excludes "
-            "zero. Pts are percentage points, and \u00d70.5 is half of the reference's mean per run."
-        )
+        legend += " The true gap lies in its interval with 95% confidence."
+        legend += " Pts are percentage points." * (analysis.on_criterion[0].kind == "rate")
     return Decision(
         found.headline,
         _table(analysis, {cell: score.text + score.aside for cell, score in scores.items()}),
@@ -63,6 +61,12 @@ def decision(analysis: Analysis, differences: list[str], caveats: list[str]) -> 
         {heading: sentences for heading, sentences in groups.items() if sentences},
         [found.headline, *found.shown, *found.uncertain, *settle, *found.details, *found.warnings],
     )
+
+
+def _with_ratios_explained(sentences: Sequence[str]) -> list[str]:
+    first = next((at for at, sentence in enumerate(sentences) if "(\u00d7" in sentence), None)
+    note = " That is per run: \u00d70.5 would be half as much as the reference."
+    return [sentence + note * (at == first) for at, sentence in enumerate(sentences)]
 
 
 def _table(analysis: Analysis, scores: dict[str, str]) -> TextTable:
@@ -108,7 +112,8 @@ def _gap_text(analysis: Analysis, gap: Gap) -> str:
     word = word if gap.established else "not certain" if gap.gap else "no gap seen"
     ends = "interval " * math.isfinite(gap.high - gap.low) + numbers.interval_text(gap)
     early = gap.repetitions and gap.repetitions < analysis.experiment.repetitions
-    return f"{word} ({numbers.gap_text(gap)}, {ends}{f', after {gap.repetitions} rounds' * bool(early)})"
+    after = f", after {stops.repetitions(analysis, gap.cell)} repetitions" if early else ""
+    return f"{word} ({numbers.gap_text(gap)}, {ends}{after})"
 
 
 def _what_would_settle(analysis: Analysis) -> Iterator[str]:

@@ -57,6 +57,7 @@ def finding(analysis: Analysis) -> Finding:
     shown = [*found.shown, *_margins(analysis, within=True), *_on_the_rest(analysis)]
     uncertain = [*found.uncertain, *_margins(analysis, within=False), *_leads(analysis)]
     (shown or uncertain).extend([*scope.reach(analysis), *scope.few_tasks_behind(analysis)])
+    uncertain += scope.beyond_reach(analysis)
     return Finding(found.headline, shown, uncertain, warnings=warnings)
 
 
@@ -201,6 +202,9 @@ def _why_none(analysis: Analysis) -> str:
         ) + " Each task's own gaps are given instead." * bool(analysis.task_gaps)
     if not sample.tasks and max(map(sample.kept.size, sample.cells)) < FEWEST_RUNS:
         return f"Too few runs were made to claim anything: it takes at least {FEWEST_RUNS} a side."
+    if margin := margin_of(analysis):
+        amount = numbers.amount(margin, analysis.on_criterion[0].kind)
+        return f"A cell need not be better to pass: its interval must rule out a loss of {amount}."
     return (
         "The interval still includes zero, so chance alone could give this result. That does not show that "
         "they are equal: the interval says how large the gap could be."
@@ -238,7 +242,7 @@ def _leads(analysis: Analysis) -> Iterator[str]:
     if names := [
         f"{quoted(g.cell)} on {COST_NAMES.get(g.measure, g.measure)} ({numbers.gap_text(g)})" for g in leads
     ]:
-        yield f"These are only leads, which may be chance and need runs of their own: {listed(names, 4)}."
+        yield f"These gaps may be chance, and it would take new runs to tell: {listed(names, 4)}."
 
 
 def _cells(gaps: list[Gap]) -> str:

@@ -71,7 +71,8 @@ def _is_within(analysis: Analysis, gap: Gap, margin: float) -> Decision:
     if math.isinf(loss):
         bound = f"There are too few {'tasks' if _takes_tasks(analysis) else 'runs'} to bound the loss."
     else:
-        bound = f"At worst it is {numbers.amount(abs(loss), gap.kind)} {'worse' if loss >= 0 else 'better'}."
+        size = numbers.amount(abs(loss), gap.kind)
+        bound = f"It could be up to {size} worse." if loss >= 0 else f"It is at least {size} better."
     against = _against(analysis, gap)
     if loss < margin:
         return Decision(True, f"{name} is no more than {amount} worse {against} {bound}")
@@ -125,8 +126,8 @@ def to_settle(analysis: Analysis, gap: Gap, limit: float) -> str:
         return f"If the gap stays as it is, even {MOST_TIMES} times the runs would not settle it."
     design = Design.of(analysis.experiment)
     # Looks are frozen, so no run can be added, and a larger matrix has other looks.
-    is_frozen = design.looks and design.these_tasks and all(good) and not is_price
-    if is_frozen and (enough := design_needed(design, ways)):
+    can_play = design.looks and (design.these_tasks or (design.margin and not design.tasks))
+    if can_play and all(good) and not is_price and (enough := design_needed(design, ways)):
         return (
             f"If the gap stays as it is, a new matrix with {design_size(enough)} would settle it, "
             f"in its favour. That is at most {enough.runs:,} runs."

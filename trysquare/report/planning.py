@@ -79,7 +79,8 @@ def reach_line(plan: Plan, price: float | None = None) -> str:
     if all(experiment.inputs(run).usage for run in plan.pending[: design.cells]):
         spread, source = known_cost_spread(experiment, known)
         if saving := smallest_saving(design, baseline, spread):
-            lines.append(f"  saving     One of {saving:.0%} or more would probably show ({source}).")
+            cheaper = f"A cell that is at least {saving:.0%} cheaper would probably be shown to be cheaper"
+            lines.append(f"  saving     {cheaper} ({source}).")
     return "\n".join(lines)
 
 

@@ -19,13 +19,19 @@ def reach(analysis: Analysis) -> Iterator[str]:
     if analysis.on_these_tasks:
         tasks = counted(len(analysis.sample.tasks), "task")
         yield f"This finding is about these {tasks}."
-        for wider, words in ((True, "Also shown"), (False, "Not shown")):
-            if names := [_name(gap) for gap in outcomes if gap.wider == wider]:
-                yield f"{words} for similar tasks: {listed(names, 8)}."
+        if names := [_name(gap) for gap in outcomes if gap.wider]:
+            yield f"Also shown for similar tasks: {listed(names, 8)}."
     else:
         yield "This finding is about similar tasks, of which the suite is taken to be a sample."
     if outcomes != analysis.claims:
         yield spend_reach(analysis)
+
+
+def beyond_reach(analysis: Analysis) -> Iterator[str]:
+    """Name the claims that hold on these tasks and are not shown for similar ones."""
+    names = [_name(gap) for gap in analysis.claims if gap.measure not in COST_NAMES and not gap.wider]
+    if names and analysis.on_these_tasks:
+        yield f"The gap may not hold on other tasks like these: {listed(names, 8)}."
 
 
 def few_tasks_behind(analysis: Analysis) -> Iterator[str]:

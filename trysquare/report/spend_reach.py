@@ -7,4 +7,6 @@ from trysquare.wording import counted
 def spend_reach(analysis: Analysis) -> str:
     count = len(analysis.sample.tasks)
     tasks = f"these {counted(count, 'task')}" if count > 1 else "this task"
-    return f"A gap in spend is about {tasks} alone, and does not allow for a run costlier than any seen."
+    return (
+        f"The spend is compared on {tasks} alone. A rare run that costs more than any here could change it."
+    )

@@ -1,6 +1,5 @@
 """Reports on the planned looks: where each cell stopped, and why."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,8 +10,8 @@ from trysquare.report.text import listed, quoted
 from trysquare.stats.looks import rounds
 
 _WHY = {
-    "established": "its gap was established",
-    "futile": "a gap was unlikely to be established",
+    "established": "it was shown to differ from the reference",
+    "futile": "more runs were unlikely to show a difference",
     "within_margin": "it was shown to be within the margin",
 }
 
@@ -20,11 +19,26 @@ _WHY = {
 def table(analysis: Analysis) -> TextTable:
     sample = analysis.sample
     rows = [
-        [cell, _why(analysis, cell), str(sample.valid.size(cell)), str(analysis.compared.get(cell, ""))]
+        [cell, _why(analysis, cell), str(sample.valid.size(cell)), _compared(analysis, cell)]
         for cell in (sample.cells if analysis.experiment.looks else ())
     ]
-    return TextTable(
-        ["cell", "why it stopped", "runs", "rounds compared" if sample.tasks else "compared on"], rows, 2
+    return TextTable(["cell", "why it stopped", "runs", "repetitions compared"], rows, 2)
+
+
+def repetitions(analysis: Analysis, cell: str) -> str:
+    """Say how often each task was really run, which is less than the look's number if it rested."""
+    return " to ".join(map(str, dict.fromkeys(analysis.repetitions_run(cell))))
+
+
+def _has_rested(analysis: Analysis, cell: str) -> bool:
+    return analysis.repetitions_run(cell)[0] < analysis.compared[cell]
+
+
+def _compared(analysis: Analysis, cell: str) -> str:
+    if cell not in analysis.compared:
+        return ""
+    return repetitions(analysis, cell) + f" of the first {analysis.compared[cell]}" * _has_rested(
+        analysis, cell
     )
 
 
@@ -44,7 +58,7 @@ def caveats(analysis: Analysis) -> Iterator[str]:
     experiment, stops = analysis.experiment, analysis.measures.stops
     for stop in analysis.lapsed:
         yield (
-            f"{quoted(stop.cell)} was stopped at {stop.repetitions} repetitions because "
+            f"{quoted(stop.cell)} was stopped by the look at {stop.repetitions} because "
             f"{_reason(analysis, stop)}. With today's scores and cells that no longer holds. "
             "The stop stands; the gaps are today's."
         )
@@ -52,19 +66,13 @@ def caveats(analysis: Analysis) -> Iterator[str]:
         yield f"A gap that stops its cell early tends to look larger than it is: {listed(early, 4)}."
     if early := [quoted(s.cell) for s in stops if s.why == "within_margin" and s not in analysis.lapsed]:
         yield f"A cell that passes its margin early tends to look better than it is: {listed(early, 4)}."
-    if experiment.looks and _has_rested(analysis):
+    if experiment.looks and any(_has_rested(analysis, cell) for cell in analysis.compared):
         yield (
-            "Tasks on which all runs agreed were run less often. Every task weighs the same in a gap, "
-            "but a cell's own score and spend count each run that was made."
+            "Tasks on which all runs agreed skipped some repetitions. Every task weighs the same in a gap, "
+            "but a cell's spend counts each run that was made."
         )
     if experiment.looks and sum(len(values) > 1 for values in experiment.axes.values()) > 1:
         yield "Factors are left out: the planned looks cover pairs of cells, not averages over several pairs."
-
-
-def _has_rested(analysis: Analysis) -> bool:
-    return any(
-        len({*Counter(row.task for row in rows).values()}) > 1 for rows in analysis.sample.rows_of.values()
-    )
 
 
 def record(analysis: Analysis) -> dict[str, Any]:
@@ -94,11 +102,11 @@ def _why(analysis: Analysis, cell: str) -> str:
     for stop in analysis.measures.stops:
         if stop.cell == cell:
             lapsed = ", which no longer holds" if stop in analysis.lapsed else ""
-            return f"at {stop.repetitions}, {_reason(analysis, stop)}{lapsed}"
+            return _reason(analysis, stop) + lapsed
     if any(row.state != "valid" for row in rows):
         return "not finished"
     if cell == analysis.looked_on.reference:
-        return "the reference runs while any cell does"
+        return "it is the reference, so it stops with the last cell"
     if rounds(rows, analysis.experiment.looks) >= analysis.experiment.repetitions:
         return "it reached the last look"
     return "no longer declared" if cell in analysis.measures.stale else "not recorded"

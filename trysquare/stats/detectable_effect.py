@@ -54,7 +54,7 @@ def cannot_pass(design: Design, baseline: Baseline) -> bool:
 def chance_to_pass(design: Design, baseline: Baseline) -> float:
     """Return about how often a cell that equals the reference is shown to be within the margin."""
     assert design.margin
-    worst, error = _tie(design, baseline, design.stages[-1].level, _runs(design, baseline))
+    worst, error = _tie(design, baseline, design.stages[-1].level, _worth(design, baseline))
     if (hopeless := cannot_pass(design, baseline)) or not error:
         return float(not hopeless)
     # Early looks give a pass more chances than the last look alone.
@@ -77,12 +77,22 @@ def _runs(design: Design, baseline: Baseline) -> int:
     return baseline.count(design.repetitions * design.pooled)
 
 
+def _worth(design: Design, baseline: Baseline) -> float:
+    """Return what those runs are worth when the tasks whose first runs all agree are run less often."""
+    runs, rate = _runs(design, baseline), baseline.rate
+    if not (design.these_tasks and design.looks) or rate is None:
+        return runs
+    size, seen = 1 / baseline.likeness - 1, 2 * design.looks[0]
+    quiet = sum(math.prod((side * size + n) / (size + n) for n in range(seen)) for side in (rate, 1 - rate))
+    return 1 / (quiet / baseline.count(quiet_runs(design.looks)[-1]) + (1 - quiet) / runs)
+
+
 def _plainest(tasks: int, runs: int) -> Relabelled:
     """Return the result in which one side passes every run and the other none."""
     return Relabelled(1, 1 / (tasks * (2 * runs - 1)), 1 / (tasks * runs), tasks * log_ways(runs, runs))
 
 
-def _tie(design: Design, baseline: Baseline, level: float, runs: int) -> tuple[float, float]:
+def _tie(design: Design, baseline: Baseline, level: float, runs: float) -> tuple[float, float]:
     """Return the worst loss that a typical tie leaves open, and the standard error of its gap."""
     tasks, rate = design.tasks, baseline.rate
     pairs = runs * (tasks or 1)
@@ -92,7 +102,7 @@ def _tie(design: Design, baseline: Baseline, level: float, runs: int) -> tuple[f
     if (units := tasks if design.counts_tasks else pairs) < needed:
         return math.inf, error
     if rate is None:
-        return student_critical(level, units - 1 if tasks else 2 * units - 2) * error, error
+        return student_critical(level, round(units - 1 if tasks else 2 * units - 2)) * error, error
     if design.these_tasks:
         return tango(pairs, error**2, 0, level), error
     if tasks:

@@ -29,7 +29,7 @@ def times_needed(sides: Sides, level: float, limit: float) -> float | None:
 
 
 def design_needed(design: Design, ways: list[Sides]) -> Design | None:
-    """Return the next larger design whose looks would end in a claim or a pass on these tasks.
+    """Return the next larger design whose looks would end in a claim or a pass.
 
     Each task is taken to keep its means and its scatter. Return None if `MOST_TIMES` are not enough.
     """
@@ -38,21 +38,27 @@ def design_needed(design: Design, ways: list[Sides]) -> Design | None:
 
 
 def _succeeds(design: Design, sides: Sides) -> bool:
-    assert sides.within
-    runs, squares = sides.within
-    quiet = (sides.reference == sides.cell) & ~squares.any(axis=0)
-    for look, rested in zip(design.stages, quiet_runs(design.looks or [design.repetitions]), strict=True):
-        made = np.tile(np.where(quiet, rested, look.repetitions), (2, 1))
-        if why := why_stop(design, sides._replace(within=Within(made, squares * made / runs)), look):
+    for look, rested in zip(design.stages, quiet_runs(design.looks), strict=True):
+        if why := why_stop(design, _at(sides, look.repetitions, rested), look):
             return why != "futile"
     return False
 
 
+def _at(sides: Sides, repetitions: int, rested: int) -> Sides:
+    """Return the same result at a look, by which a task whose runs all agree has had `rested` of them."""
+    if not sides.within:
+        return _enlarged(sides, repetitions / len(sides.cell))
+    runs, squares = sides.within
+    quiet = (sides.reference == sides.cell) & ~squares.any(axis=0)
+    made = np.tile(np.where(quiet, rested, repetitions), (2, 1))
+    return sides._replace(within=Within(made, squares * made / runs))
+
+
 def _enlarged(sides: Sides, times: float) -> Sides:
-    """Repeat the values evenly. More tasks narrow the interval on these tasks as more rounds would."""
+    """Repeat the values evenly. More tasks narrow the interval on these tasks as more repetitions would."""
 
     def picks(values: Values) -> np.ndarray:
-        count = math.ceil(len(values) * times)
+        count = math.ceil(round(len(values) * times, 9))
         places = (2 * np.arange(count) + 1) * len(values) // (2 * count)
         return np.argsort(values, kind="stable")[places]
 

@@ -51,7 +51,8 @@ def _plan_lines(plan: Plan) -> Iterator[str]:
     most = "at most " if pending and experiment.looks else ""
     yield f"  to do      {most}{counted(pending, 'run')} to perform, {len(plan.kept):,} archived"
     if experiment.looks:
-        yield f"  looks      at {', '.join(map(str, experiment.looks))}: a cell may stop early, and cost less"
+        looks = ", ".join(map(str, experiment.looks))
+        yield f"  looks      the scores are checked at repetitions {looks}, to stop once the answer is clear"
     if pending:
         bound = math.ceil(pending / load.concurrency) * load.timeout * load.attempts
         terms = (

@@ -96,8 +96,8 @@ class Screen:
 
 def stop_line(stop: Stop) -> str:
     why = {
-        "established": "its gap is established",
+        "established": "it is shown to differ from the reference",
         "futile": "more runs are unlikely to show what was asked",
         "within_margin": "it is shown to be within the margin",
     }[stop.why]
-    return f"{stop.cell} at {stop.repetitions} repetitions: {why}"
+    return f"{stop.cell}: {why}"
