@@ -9,14 +9,16 @@ from trysquare.errors import Refusal
 from trysquare.report import numbers
 from trysquare.report.analysis import Analysis, require_runs
 from trysquare.report.finding import drift_sentence, evidence, lacking
+from trysquare.report.planning import design_size
 from trysquare.report.spend_reach import spend_reach
 from trysquare.report.text import quoted
 from trysquare.spec.model import Experiment
+from trysquare.stats.baseline import Design
 from trysquare.stats.boundaries import MAIN_SHARE
 from trysquare.stats.claims import counts, price_ratio, worst_ratio
 from trysquare.stats.gaps import Gap
 from trysquare.stats.sample import PRICE
-from trysquare.stats.shortfall import MOST_TIMES, times_needed
+from trysquare.stats.shortfall import MOST_TIMES, design_needed, times_needed
 
 
 class Decision(NamedTuple):
@@ -69,7 +71,8 @@ def _is_within(analysis: Analysis, gap: Gap, margin: float) -> Decision:
     if math.isinf(loss):
         bound = f"There are too few {'tasks' if _takes_tasks(analysis) else 'runs'} to bound the loss."
     else:
-        bound = f"At worst it is {numbers.amount(abs(loss), gap.kind)} {'worse' if loss >= 0 else 'better'}."
+        size = numbers.amount(abs(loss), gap.kind)
+        bound = f"It could be up to {size} worse." if loss >= 0 else f"It is at least {size} better."
     against = _against(analysis, gap)
     if loss < margin:
         return Decision(True, f"{name} is no more than {amount} worse {against} {bound}")
@@ -121,6 +124,14 @@ def to_settle(analysis: Analysis, gap: Gap, limit: float) -> str:
     times = [times_needed(sides, level, limit) for sides in ways]
     if None in times:
         return f"If the gap stays as it is, even {MOST_TIMES} times the runs would not settle it."
+    design = Design.of(analysis.experiment)
+    # Looks are frozen, so no run can be added, and a larger matrix has other looks.
+    can_play = design.looks and (design.these_tasks or (design.margin and not design.tasks))
+    if can_play and all(good) and not is_price and (enough := design_needed(design, ways)):
+        return (
+            f"If the gap stays as it is, a new matrix with {design_size(enough)} would settle it, "
+            f"in its favour. That is at most {enough.runs:,} runs."
+        )
     runs = sample.valid.size(gap.cell) + sample.valid.size(analysis.verdict.reference)
     more = max(2, int(float(f"{math.ceil(runs * (max(filter(None, times)) - 1)):.2g}")))
     return (
