@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
@@ -42,11 +43,17 @@ def installed(root, features, **agent):
     return shop
 
 
+def recipe(title):
+    return re.search(rf"(?ms)^\*\*{title}.*?^```sh\n(.*?)^```", README)[1].splitlines()
+
+
 def follow(shop, title, *codes):
     """Run a recipe line by line, saying yes to each question, and return what each line printed."""
-    block = re.search(rf"(?ms)^\*\*{title}.*?^```sh\n(.*?)^```", README)[1]
-    lines = zip(block.splitlines(), codes, strict=True)
-    return [shop.run(["sh", "-c", line], code=code, answer="y") for line, code in lines]
+    outputs, variables = [], ""
+    for line, code in zip(recipe(title), codes, strict=True):
+        outputs.append(shop.run(["sh", "-c", variables + line], code=code, answer="y"))
+        variables += f"{line}\n" if re.match(r"\w+=", line) else ""
+    return outputs
 
 
 def test_the_first_screen_shows_what_ab_prints(tmp_path):
@@ -71,9 +78,16 @@ def test_the_recipe_for_a_cheaper_model(tmp_path):
 
 def test_the_recipe_for_trimming_keeps_the_rule_that_helps(tmp_path):
     shop = installed(tmp_path, 3)
-    commit(shop.repo, {})
-    assert "Passed" in follow(shop, "Trimming", 0, 0, 0, 0)[-1]
-    assert (shop.repo / "AGENTS.md").read_text().strip() == RULE.strip()
+    shop("--dry-run")
+    tasks, _, ablated, plan, _, gate = follow(shop, "Trimming", 0, 0, 0, 0, 0, 0)
+    assert "Checking" not in tasks and "nothing was launched" in plan and "no more than 10 pts worse" in gate
+    folder = Path(shop("--folder").strip())
+    assert (folder / "AGENTS-trimmed.md").read_text().strip() == RULE.strip()
+    # The user's edit was never committed. It is still there, and it is what the cut was held against.
+    assert (shop.repo / "AGENTS.md").read_text() == BETTER
+    assert (folder / "AGENTS-ablation/whole.md").read_text() == BETTER
+    steps = [shlex.split(line.replace("$dir", str(folder)), comments=True) for line in recipe("Trimming")]
+    assert [shlex.split(line) for line in ablated.splitlines()[-3:]] == steps[-3:]
 
 
 def test_the_recipe_for_ci_fails_a_change_that_harms(tmp_path):

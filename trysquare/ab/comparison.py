@@ -50,6 +50,11 @@ class Side(NamedTuple):
     words: str
 
 
+def folder_of(into: Path | None, here: Path) -> Path:
+    project = read_project(here)
+    return Folder(into, project, shared_folder(Repository(project.top, project.name))).path
+
+
 class Comparison:
     """It reads both sides' files once, so that a later edit of the working tree changes nothing."""
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from trysquare.ab.agent_choice import KEYS
-from trysquare.ab.comparison import HEAD, Comparison, Question
+from trysquare.ab.comparison import HEAD, Comparison, Question, folder_of
 from trysquare.ab.outcome import price_line, write_summary
 from trysquare.agents import NAMES, agent
 from trysquare.cli import options
@@ -59,12 +59,14 @@ _UNFINISHED = "The comparison has not finished. Its log says why, and the next l
 @click.option("--setup", metavar="COMMAND", help="The same, to install a task's tree.")
 @click.option("--retry", is_flag=True, help="Mine again the commits that their tests ruled out.")
 @click.option("--into", type=options.PATH, help="The experiment's folder.  [default: in ~/.local/share]")
+@click.option("--folder", is_flag=True, help="Print the path of the experiment's folder, and do no more.")
 @click.option("--summary", type=options.PATH, help="Write the verdict here, as Markdown fit to publish.")
 @options.max_cost
 @options.max_tokens
 @options.yes
 @click.option("--dry-run", is_flag=True, help="Do all that is free and show the plan, but launch nothing.")
 def command(
+    folder: bool,
     summary: Path | None,
     max_cost: float | None,
     max_tokens: int | None,
@@ -89,6 +91,9 @@ def command(
         if summary:
             write_summary(summary, heading, text)
 
+    if folder:
+        click.echo(folder_of(typed["into"], Path()))
+        return
     conclude("no verdict yet", _UNFINISHED)
     comparison, events = Comparison(_question(typed), Path()), shared.events(no_progress=False)
     if same := comparison.sameness():

@@ -116,7 +116,8 @@ def _trim(ablation: Ablation, experiment: Experiment, archive: Archive, paths: l
         lines += [f"! Set [verdict] margin in {test[0]}: how much worse the mean may be, in its own unit."]
     return [
         *lines,
-        "No deletion is shown to be safe until this passes:",
+        "No deletion is shown to be safe until this passes. The first line shows the plan, the second pays:",
+        f"  {shlex.join(['trysquare', 'run', *test, '--dry-run'])}",
         f"  {shlex.join(['trysquare', 'run', *test])}",
         f"  {shlex.join(['trysquare', 'gate', *test, '--cell', TRIMMED])}",
     ]
