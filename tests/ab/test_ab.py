@@ -185,3 +185,17 @@ def test_a_folder_that_is_not_its_own_is_refused(shop):
     assert "is yours" in shop("--into", "../mine", code=1)
     assert "is for another repository" in shop("--into", "../theirs", code=1)
     assert "--base is empty" in shop("--base", "", code=2)
+
+
+def test_another_size_says_before_the_question_that_it_starts_afresh(shop):
+    assert "AFRESH" not in shop("--yes")
+    plan, _, _ = shop("--repetitions", 4, answer="n", code=1).partition("Pay for 24 runs?")
+    assert "! AFRESH: the runs that were paid for with --tasks 3 --repetitions 2 are not used" in plan
+    assert "0 runs to perform" in shop("--tasks", 3, "--repetitions", 2) and len(shop.launches) == 12
+    shop.rules(f"{RULES}Be polite.\n")
+    assert "AFRESH" not in shop("--repetitions", 4, "--dry-run")
+
+
+def test_yes_does_not_pay_for_a_design_that_can_establish_nothing(shop):
+    output = shop("--yes", "--tasks", 1, "--repetitions", 1, code=1)
+    assert "--yes does not pay" in output and not shop.launches

@@ -3,7 +3,7 @@
 import fcntl
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -106,6 +106,15 @@ class Folder:
         """Say whether a run of this comparison was launched, after which its scenario must stay as it is."""
         return self.file_of(name).exists() and any(self.path.glob(f"out/{name}_*/runs/*"))
 
+    def other_sizes(self, name: str) -> Iterator[tuple[int, int]]:
+        """Yield the tasks and repetitions of each begun comparison that asks the same as this one."""
+        own = _question(read_toml(self.file_of(name), "scenario"))
+        for file in sorted(self.path.glob("ab-*.toml")):
+            if file.stem != name and self.is_begun(file.stem):
+                with suppress(Refusal, KeyError):  # Another comparison's damage must not stop this one.
+                    if _question(table := read_toml(file, "scenario")) == own:
+                        yield len(table["tasks"]), table["protocol"]["repetitions"]
+
     def draft(self, table: Table) -> None:
         write(self.scenario, (_LATEST + tomli_w.dumps(table)).encode())
 
@@ -118,3 +127,9 @@ class Folder:
     def make_latest(self, name: str) -> Path:
         write(self.scenario, _LATEST.encode() + self.file_of(name).read_bytes())
         return self.file_of(name)
+
+
+def _question(table: Table) -> list[Table]:
+    """Return what a scenario compares, whatever its size and the names of its branches."""
+    cells = {name: cell | {"description": ""} for name, cell in table["variants"].items()}
+    return [table["task"], table["agent"], table["verdict"], cells]

@@ -1,14 +1,19 @@
 """Words what a comparison is likely to cost, and what came of it."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from textwrap import wrap
 
+from trysquare.ab.folder import Folder
 from trysquare.archive.folder import Archive
 from trysquare.errors import Refusal
 from trysquare.plan.plan import Plan
+from trysquare.report.planning import ASSUMED_RATE
 from trysquare.report.text import plain
+from trysquare.stats.baseline import Baseline, Design
+from trysquare.stats.detectable_effect import is_hopeless
 
 
 def price_line(plan: Plan) -> str | None:
@@ -26,6 +31,22 @@ def price_line(plan: Plan) -> str | None:
         return "  estimate   none yet. --max-cost 5 buys the first runs, and the next plan has their price"
     total = sum(fmean(prices[model]) for model in models)
     return f"  estimate   about ${total:,.2f} if no look stops it, at the mean price of earlier comparisons"
+
+
+def afresh_lines(plan: Plan, folder: Folder) -> Iterator[str]:
+    """Say why the runs of the same question at another size are not carried over."""
+    for tasks, repetitions in folder.other_sizes(plan.experiment.name) if plan.pending else ():
+        yield (
+            f"! AFRESH: the runs that were paid for with --tasks {tasks} --repetitions {repetitions} are not "
+            "used here. A verdict holds only for a size and looks that were fixed before its runs were seen. "
+            "To go on with those runs, give those options."
+        )
+
+
+def can_establish_nothing(plan: Plan) -> bool:
+    """Say whether a comparison that has not begun is too small for any claim."""
+    design = Design.of(plan.experiment)
+    return not (plan.kept or design.margin) and is_hopeless(design, Baseline(ASSUMED_RATE))
 
 
 def write_summary(path: Path, heading: str, text: str) -> None:

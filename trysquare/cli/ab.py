@@ -7,7 +7,7 @@ import click
 
 from trysquare.ab.agent_choice import KEYS
 from trysquare.ab.comparison import HEAD, Comparison, Question, folder_of
-from trysquare.ab.outcome import price_line, write_summary
+from trysquare.ab.outcome import afresh_lines, can_establish_nothing, price_line, write_summary
 from trysquare.agents import NAMES, agent
 from trysquare.cli import options
 from trysquare.cli.gate import NOT_PASSED
@@ -107,9 +107,16 @@ def command(
         if archive.exists and not dry_run:  # The plan that is agreed to must be the one that is carried out.
             launch.lock()
         _show(launch, dry_run)
+        for line in afresh_lines(launch.plan, comparison.folder):
+            events.say(line)
         if dry_run:
             events.say(f"Dry run: nothing was launched. The scenario is {shown(scenario)}")
             return
+        if yes and can_establish_nothing(launch.plan):
+            raise Refusal(
+                "Nothing was launched, as --yes does not pay for a design that can establish nothing. "
+                "Raise --repetitions or --tasks."
+            )
         if launch.plan.pending and not yes:
             if not sys.stdin.isatty():
                 raise Refusal("Nothing was launched, as there is no terminal to ask on. To pay, add --yes.")
