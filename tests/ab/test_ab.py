@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from tests.ab.shop import BETTER, RULES, Shop, feature
+from tests.ab.shop import BETTER, RULES, TEST_COMMAND, Shop, feature
 from tests.support import commit, git, need_sandbox, write
 from trysquare.loading import load
 from trysquare.workspace.files import scan
@@ -199,3 +199,19 @@ def test_another_size_says_before_the_question_that_it_starts_afresh(shop):
 def test_yes_does_not_pay_for_a_design_that_can_establish_nothing(shop):
     output = shop("--yes", "--tasks", 1, "--repetitions", 1, code=1)
     assert "--yes does not pay" in output and not shop.launches
+
+
+def test_a_command_and_its_model_are_remembered(tmp_path):
+    need_sandbox()
+    shop = Shop(tmp_path)
+    shop.options = [*TEST_COMMAND, "--repetitions", 2]
+    command = ("--command", "../agent.sh {model}")
+    assert "Add --model NAME." in shop(*command, code=1)
+    shop(*command, "--model", "big", "--yes")
+    output = shop(cwd=shop.repo / "src")
+    assert "0 runs to perform" in output and "model, command as last time" in output
+    assert "model big" in shop("--dry-run", "--into", "../new")
+    shop.agent(easy="ant")
+    assert "12 runs to perform, 0 archived" in shop("--dry-run")
+    (tmp_path / "agent.sh").unlink()
+    assert "/frozen/" in shop("--dry-run")

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from trysquare.ab.agent_choice import Choice, Table, choose_agent, choose_cli, choose_head
-from trysquare.ab.folder import Folder
+from trysquare.ab.folder import Folder, Memory
 from trysquare.ab.revisions import Revision, find_revisions, shared_folder
 from trysquare.ab.suite import Search, Suite
 from trysquare.agents.files.cell_tree import files_of
@@ -65,7 +65,8 @@ class Comparison:
         self._revisions = find_revisions(
             self._repository, question.base, question.head, same_files=bool(question.head_agent)
         )
-        self._cli = choose_cli(question.agent, self.folder.last.get("agent", {}))
+        self._last_agent = self.folder.last_agent()
+        self._cli = choose_cli(question.agent, self._last_agent)
         self._base, self._head = self._read_sides()
 
     def sameness(self) -> str | None:
@@ -95,7 +96,7 @@ class Comparison:
         events.say("\n".join([*choices, f"folder  {shown(folder.path)}", ""]))
         task = folder.last.get("task") or task_table(self._project) | {"repo": folder.repository.name}
         with folder.opened(task["repo"]) as memory:
-            design = self._design(task, base, head)
+            design = self._design(task, base, head, memory)
             asked = digest([design, question.tasks, question.repetitions])
             # Its tasks stay, though the history may by now have others.
             if (name := memory.comparisons.get(asked)) and folder.is_begun(name):
@@ -121,7 +122,7 @@ class Comparison:
             return folder.make_latest(table["scenario"]["name"])
 
     def _agents(self) -> tuple[Choice, Choice]:
-        base = choose_agent(self._cli, self._question.agent, self.folder.last.get("agent", {}))
+        base = choose_agent(self._cli, self._question.agent, self._last_agent)
         return base, choose_head(base, self._question.head_agent)
 
     def _read_sides(self) -> tuple[Side, Side]:
@@ -144,14 +145,15 @@ class Comparison:
                 raise Refusal(f"--also {idle[0]!r} matches no file. Give a path from {repository.folder}.")
         return sides
 
-    def _design(self, task: Table, base: Choice, head: Choice) -> Table:
+    def _design(self, task: Table, base: Choice, head: Choice, memory: Memory) -> Table:
         """Return the scenario's tables that do not depend on its tasks."""
         question, cells = self._question, {BASE: self._cell(self._base), HEAD: self._cell(self._head)}
         cells[HEAD] |= {key: value for key, value in head.keys.items() if value != base.keys.get(key)}
         verdict: Table = {"criterion": "hidden_tests", "better": "higher", "reference": BASE}
         if margin := question.margin or (head.keys != base.keys and USUAL_MARGIN):
             verdict["margin"] = margin
-        command = {"command": self._frozen_command(base.keys["command"])} if "command" in base.keys else {}
+        typed = base.keys.get("command")
+        command = {"command": self._frozen_command(typed, memory)} if typed else {}
         return {
             "task": task,
             "agent": base.keys | command,
@@ -166,13 +168,14 @@ class Comparison:
         # With no base, the files under test could be read in an old commit.
         return cell if self._revisions.base else cell | {"history": False}
 
-    def _frozen_command(self, command: str) -> str:
+    def _frozen_command(self, command: str, memory: Memory) -> str:
         """Return the command with a copy of its script, if it starts with one, in the script's place."""
         reader = Reader(Path("trysquare ab"), Contents())
         first, *arguments = reader.words(command, "--command")
         if script := reader.script(first, "--command"):
             copy = self.folder.freeze({script.name: File(EXECUTABLE, script.read_bytes())})
             first = f"./{copy}/{script.name}"
+            memory.scripts[first] = str(script.absolute())
         return shlex.join([first, *arguments])
 
     def _scenario(self, design: Table, tasks: list[Table]) -> Table:

@@ -2,6 +2,7 @@
 
 import fcntl
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,13 +12,14 @@ import msgspec
 import tomli_w
 from msgspec import Struct
 
-from trysquare.ab.agent_choice import Table
+from trysquare.ab.agent_choice import KEYS, Table
 from trysquare.agents.logins import user_folder
 from trysquare.archive.files import write
 from trysquare.errors import Refusal
 from trysquare.init.project import Project
 from trysquare.spec.config import FILE_NAME, load_config
-from trysquare.spec.model import digest
+from trysquare.spec.model import Contents, digest
+from trysquare.spec.reader import Reader
 from trysquare.spec.schema import ScenarioFile
 from trysquare.spec.strict import convert, read_text, read_toml
 from trysquare.workspace.files import File
@@ -35,6 +37,8 @@ class Memory(Struct):
     """This has the name of the scenario that answers each question, by the question's digest."""
     sound: set[str] = set()
     """The tasks with these digests have passed their check."""
+    scripts: dict[str, str] = {}
+    """This has the path of the user's own script, by that of its frozen copy."""
 
 
 class Folder:
@@ -42,6 +46,7 @@ class Folder:
         """`repository` is the folder that the project's worktrees share. Nothing is written yet."""
         name = re.sub(r"[^\w.-]", "-", Path(repository, project.package).name)
         usual = f"trysquare/{name}-{digest(bytes(repository / project.package))[:8]}"
+        self._project, self._is_given = project, bool(given)
         self.path = (given or user_folder("XDG_DATA_HOME", ".local/share") / usual).expanduser().resolve()
         if self.path.is_relative_to(project.top):
             raise Refusal(
@@ -57,6 +62,26 @@ class Folder:
             self.last = read_toml(self.scenario, "scenario")
             convert(self.last, ScenarioFile, self.scenario)
 
+    def last_agent(self) -> Table:
+        """Return the last `[agent]`, with a command that works from anywhere. A new folder asks the usual."""
+        if self._is_given and not self.last:
+            with suppress(Refusal):
+                usual = Folder(None, self._project, self.repository).last_agent()
+                return {key: usual[key] for key in (*KEYS, "command") if key in usual}
+        if "command" not in (keys := dict(self.last.get("agent", {}))):
+            return keys
+        first, *arguments = Reader(self.scenario, Contents()).words(keys["command"], "[agent] command")
+        # The user's own script comes before its copy, so that an edit of it is measured.
+        paths = (self.path / name for name in (self._recall().scripts.get(first, first), first))
+        script = next((str(path) for path in paths if path.is_file()), first)
+        return keys | {"command": shlex.join([script, *arguments])}
+
+    def _recall(self) -> Memory:
+        try:
+            return msgspec.json.decode(self._memory.read_bytes(), type=Memory)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return Memory()
+
     @contextmanager
     def opened(self, repo: str) -> Iterator[Memory]:
         """Create the folder if need be, and be the only one to prepare a comparison in it."""
@@ -67,10 +92,7 @@ class Folder:
             except BlockingIOError:
                 raise Refusal(f"Another `trysquare ab` is preparing {self.path}. Wait for it.") from None
             self._configure(repo)
-            try:
-                memory = msgspec.json.decode(self._memory.read_bytes(), type=Memory)
-            except (FileNotFoundError, msgspec.DecodeError):
-                memory = Memory()
+            memory = self._recall()
             try:
                 yield memory
             finally:
