@@ -215,3 +215,14 @@ def test_a_command_and_its_model_are_remembered(tmp_path):
     assert "12 runs to perform, 0 archived" in shop("--dry-run")
     (tmp_path / "agent.sh").unlink()
     assert "/frozen/" in shop("--dry-run")
+
+
+def test_an_unpushed_commit_is_the_base_of_an_edit_and_else_the_change_itself(shop):
+    git(shop.repo, "switch", "-q", "main")
+    git(shop.repo, "update-ref", "refs/remotes/origin/main", "main")
+    unpushed = commit(shop.repo, {})
+    output = shop("--dry-run")
+    assert "merge base with origin/main" in output and "AGENTS.md (+3 -0)" in output
+    shop.rules(f"{BETTER}Be polite.\n")
+    output = shop("--dry-run")
+    assert f"merge base with main ({unpushed[:10]})" in output and "AGENTS.md (+1 -0)" in output

@@ -90,7 +90,8 @@ def test_the_base_is_where_the_branch_left_the_default_one(tmp_path):
 
     git(tmp_path, "clone", "-q", origin, clone)
     unpushed = commit(clone, {"a": "2"})
-    assert base_of(clone) == pushed
+    found = find_revisions(Repository(clone, "shop"), None, None, same_files=False)
+    assert (found.base.commit, found.pushed.base.commit) == (unpushed, pushed)
     git(clone, "switch", "-qc", "work")
     commit(clone, {"a": "3"})
     commit(origin, {"b": "later"})

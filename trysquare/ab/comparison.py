@@ -68,6 +68,9 @@ class Comparison:
         self._last_agent = self.folder.last_agent()
         self._cli = choose_cli(question.agent, self._last_agent)
         self._base, self._head = self._read_sides()
+        if self._base.files == self._head.files and self._revisions.pushed:
+            self._revisions = self._revisions.pushed
+            self._base, self._head = self._read_sides()
 
     def sameness(self) -> str | None:
         """Return the words for a question that has nothing to measure."""

@@ -27,6 +27,8 @@ class Revisions(NamedTuple):
     head: Revision
     fork: str
     """Tasks come from this commit and its ancestors, so none holds the work of the branch."""
+    pushed: "Revisions | None" = None
+    """If the base has not been pushed and equals the head, the change is what lies after this one's base."""
 
 
 def find_revisions(repository: Repository, base: str | None, head: str | None, same_files: bool) -> Revisions:
@@ -36,7 +38,7 @@ def find_revisions(repository: Repository, base: str | None, head: str | None, s
     if base and base != NONE:
         commit = _commit(repository, base, "--base")
         return Revisions(Revision(commit, f"{base} ({commit[:10]})"), own, _fork(repository, tip, [base]))
-    defaults = _default_branch(repository, head or "HEAD")
+    defaults = _default_branch(repository)
     if base or same_files:
         return Revisions(None if base else own, own, _fork(repository, tip, defaults) if defaults else tip)
     if not defaults:
@@ -44,8 +46,15 @@ def find_revisions(repository: Repository, base: str | None, head: str | None, s
             f"{repository.folder} has no default branch to compare with: there is no origin/HEAD, "
             f"{', '.join(_USUAL_NAMES)}. Name one with --base BRANCH, or the last commit with --base HEAD."
         )
-    fork, name = _fork(repository, tip, defaults), defaults[0].split("/", 2)[2]
-    return Revisions(Revision(fork, f"the merge base with {name} ({fork[:10]})"), own, fork)
+    forks = {ref: _line(repository, "merge-base", tip, ref) for ref in defaults}
+
+    def since(fork: str) -> Revisions:
+        name = next((ref for ref in defaults if forks[ref] == fork), defaults[0]).split("/", 2)[2]
+        return Revisions(Revision(fork, f"the merge base with {name} ({fork[:10]})"), own, fork)
+
+    # Given both refs, git answers with the later of their merge bases.
+    later, remote = _fork(repository, tip, defaults), forks[defaults[-1]]
+    return since(later)._replace(pushed=since(remote) if remote and remote != later else None)
 
 
 def shared_folder(repository: Repository) -> Path:
@@ -54,14 +63,12 @@ def shared_folder(repository: Repository) -> Path:
     return common.parent if common.name == ".git" else common
 
 
-def _default_branch(repository: Repository, head: str) -> list[str]:
+def _default_branch(repository: Repository) -> list[str]:
     """Return the default branch's refs, here and on the remote, since either may be the newer."""
     remote = _line(repository, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
     for name in filter(None, (remote.removeprefix("refs/remotes/origin/"), *_USUAL_NAMES)):
         if refs := list(repository.objects([f"refs/heads/{name}", f"refs/remotes/origin/{name}"])):
-            # On the default branch itself, the change is what has not been pushed.
-            own = _line(repository, "rev-parse", "--symbolic-full-name", head)
-            return [ref for ref in refs if ref != own] or refs
+            return refs
     return []
 
 
