@@ -226,3 +226,10 @@ def test_an_unpushed_commit_is_the_base_of_an_edit_and_else_the_change_itself(sh
     shop.rules(f"{BETTER}Be polite.\n")
     output = shop("--dry-run")
     assert f"merge base with main ({unpushed[:10]})" in output and "AGENTS.md (+1 -0)" in output
+
+
+def test_the_summary_of_a_refusal_says_so(shop):
+    git(shop.repo, "tag", "v1.0")
+    output = shop("--base", "absent", "--summary", summary := shop.root / "verdict.md", code=1)
+    assert "'rules'" in output and "v1.0" not in output
+    assert summary.read_text().startswith("### trysquare: refused") and "goes on" not in summary.read_text()

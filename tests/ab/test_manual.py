@@ -90,10 +90,12 @@ def test_the_recipe_for_trimming_keeps_the_rule_that_helps(tmp_path):
     assert [shlex.split(line) for line in ablated.splitlines()[-3:]] == steps[-3:]
 
 
-def test_the_recipe_for_ci_fails_a_change_that_harms(tmp_path):
+@pytest.mark.parametrize("default", ["main", "master"])
+def test_the_recipe_for_ci_fails_a_change_that_harms(tmp_path, default):
     shop = installed(tmp_path, 3)
     commit(shop.repo, {})
-    git(shop.repo, "branch", "-f", "main")
+    git(shop.repo, "branch", "-D", "main")
+    git(shop.repo, "branch", default)
     shop.rules(RULES)
     follow(shop, "CI", 3)
     assert "more than 10 pts worse" in (tmp_path / "verdict.md").read_text()

@@ -1,5 +1,6 @@
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from trysquare.cli.graph import execute
 from trysquare.cli.paying import ask_to_pay, budgets_of
 from trysquare.cli.tasks import shared
 from trysquare.errors import Refusal
+from trysquare.launch.budget import Budget
 from trysquare.launch.launch import Launch
 from trysquare.loading import open_matrix
 from trysquare.plan.measures import collect
@@ -27,6 +29,7 @@ from trysquare.terminal.shown_launch import open_launch
 from trysquare.wording import shown
 
 _UNFINISHED = "The comparison has not finished. Its log says why, and the next launch goes on from there."
+_REFUSED = "The comparison was refused, so there is no verdict. Its log says why, and what to change."
 
 
 @click.command()
@@ -80,7 +83,7 @@ def command(
     files with the default branch's, and asks before it spends. Type it again to resume.
 
     Exits 0 when the head is shown to be better, or with a margin no worse, or when nothing differs.
-    Exits 3 when that is not shown, and 1 when there is no verdict yet.
+    Exits 3 when that is not shown, and 1 when there is no verdict: it was stopped, or refused.
 
     \b
     Example:
@@ -95,7 +98,18 @@ def command(
         click.echo(folder_of(typed["into"], Path()))
         return
     conclude("no verdict yet", _UNFINISHED)
-    comparison, events = Comparison(_question(typed), Path()), shared.events(no_progress=False)
+    try:
+        _compare(_question(typed), budgets_of(max_cost, max_tokens), yes, dry_run, conclude)
+    except (Refusal, click.UsageError):
+        # The reason may quote a rule or a prompt, so it is not for publishing.
+        conclude("refused", _REFUSED)
+        raise
+
+
+def _compare(
+    question: Question, budgets: list[Budget], yes: bool, dry_run: bool, conclude: Callable[[str, str], None]
+) -> None:
+    comparison, events = Comparison(question, Path()), shared.events(no_progress=False)
     if same := comparison.sameness():
         conclude("nothing to compare", "The two sides give the agent the same. Nothing was spent.")
         events.say(same)
@@ -103,7 +117,7 @@ def command(
     scenario = comparison.write(shared.CORES, events)
     experiment, archive = open_matrix(scenario, None, None)
     wanted = LaunchOptions(command=shlex.join(["trysquare", "run", shown(scenario)]))
-    with open_launch(experiment, archive, wanted, budgets_of(max_cost, max_tokens)) as launch:
+    with open_launch(experiment, archive, wanted, budgets) as launch:
         if archive.exists and not dry_run:  # The plan that is agreed to must be the one that is carried out.
             launch.lock()
         _show(launch, dry_run)
