@@ -23,8 +23,11 @@ from trysquare.terminal.screen import stop_line
 from trysquare.wording import counted, shown, span
 
 
-def announce(launch: Launch, executor: Executor | None) -> None:
-    """Show the plan, and refuse one that must not be paid for. Without `executor`, no machine is asked."""
+def announce(launch: Launch, executor: Executor | None, estimate: str = "") -> None:
+    """Show the plan, and refuse one that must not be paid for. Without `executor`, no machine is asked.
+
+    An `estimate` from elsewhere takes the place of the plan's own words on spend.
+    """
     plan, say, versions = launch.plan, launch.events.say, {}
     plan.check()
     if executor and (plan.kept or plan.carried):
@@ -35,7 +38,7 @@ def announce(launch: Launch, executor: Executor | None) -> None:
             versions = {cli: executor.version(inputs) for cli, inputs in agents.items()}
         if image and present:
             plan.check_image(image, present)
-    say("\n".join([*_plan_lines(plan), *_drift_lines(plan, versions)]))
+    say("\n".join([*_plan_lines(plan, estimate), *_drift_lines(plan, versions)]))
     if plan.changed:
         raise Refusal(_ways_out(plan))
     for budget in launch.budgets:
@@ -43,7 +46,7 @@ def announce(launch: Launch, executor: Executor | None) -> None:
         say(f"  budget     {budget} for this launch")
 
 
-def _plan_lines(plan: Plan) -> Iterator[str]:
+def _plan_lines(plan: Plan, estimate: str) -> Iterator[str]:
     experiment, load, pending = plan.experiment, plan.experiment.load, len(plan.pending)
     yield experiment.title
     yield f"  output     {shown(plan.archive.folder)}"
@@ -59,7 +62,7 @@ def _plan_lines(plan: Plan) -> Iterator[str]:
         )
         yield f"  duration   at most {span(bound)} of agent time ({terms})"
         spend, price = _spend(plan)
-        yield f"  spend      {spend}"
+        yield f"  spend      {estimate or spend}"
         if reach := reach_line(plan, price):
             yield reach
         backend = experiment.machine.isolation.backend
