@@ -67,7 +67,9 @@ class Reporter:
         for reason in launch.scheduler.reasons:
             launch.events.emit(Message(reason, is_error=True))
         if launch.signal:
-            launch.events.emit(Message("Interrupted. Finished runs are kept; `trysquare run` resumes.", True))
+            # A command that has shown the plan itself also says how to go on.
+            advice = "" if self._graph.announced else "; `trysquare run` resumes"
+            launch.events.emit(Message(f"Interrupted. Finished runs are kept{advice}.", True))
             raise SystemExit(128 + launch.signal)
         if self._failed or launch.scheduler.stopped:
             raise SystemExit(1)

@@ -1,5 +1,6 @@
 """`trysquare ab` as a user meets it."""
 
+import shlex
 import shutil
 import sys
 import tomllib
@@ -33,6 +34,7 @@ def test_each_version_of_the_rules_is_paid_for_once_and_keeps_its_verdict(shop):
     shop.rules(f"{RULES}Be polite.\n")
     output = shop("--yes", code=3)
     assert "Checking" not in output and "about $3.00 if no look stops it" in output
+    assert "unknown" not in output
     [second] = shop.archives - {first}
     # With fresh runs of the base, until the first look gives up.
     assert shop.scores(second) == ["0/3", "0/3"] and len(shop.launches) == 18
@@ -165,7 +167,8 @@ def test_refs_and_none_name_the_sides(shop):
 
 
 def test_another_model_is_all_that_differs_and_has_a_margin(shop):
-    assert "'head' from 'base': model" in shop("--dry-run", "--model", "big", "--head-model", "small")
+    output = shop("--dry-run", "--model", "big", "--head-model", "small")
+    assert "'head (small)' from 'base (big)': model" in output
     experiment = load(shop.into)
     base, head = (cell.inputs[shop.tasks[0]] for cell in experiment.cells.values())
     assert (base.model, head.model, experiment.verdict.margin) == ("big", "small", 0.1)
@@ -198,7 +201,7 @@ def test_another_size_says_before_the_question_that_it_starts_afresh(shop):
 
 def test_yes_does_not_pay_for_a_design_that_can_establish_nothing(shop):
     output = shop("--yes", "--tasks", 1, "--repetitions", 1, code=1)
-    assert "--yes does not pay" in output and not shop.launches
+    assert output.count("can establish nothing") == 2 and "--yes does not pay" in output and not shop.launches
 
 
 def test_a_command_and_its_model_are_remembered(tmp_path):
@@ -233,3 +236,28 @@ def test_the_summary_of_a_refusal_says_so(shop):
     output = shop("--base", "absent", "--summary", summary := shop.root / "verdict.md", code=1)
     assert "'rules'" in output and "v1.0" not in output
     assert summary.read_text().startswith("### trysquare: refused") and "goes on" not in summary.read_text()
+
+
+def test_its_advice_works_as_typed_and_is_given_once(shop):
+    commit(shop.repo, {"src/untested": ""})
+    shop.rules(f"{BETTER}Be polite.\n")
+    plan = shop("--dry-run", "--base", "HEAD")
+    assert "--max-cost 5 buys" in plan and "no test file" in plan and "--tests" not in plan
+    output = shop("--yes", "--max-cost", 1, code=1)
+    assert "--max-cost 5" not in output and "`trysquare run`" not in output
+    go_there = output.splitlines()[-2].partition("first: ")[2]
+    shop.run(["sh", "-c", f"{go_there} && {shlex.quote(sys.executable)} -m trysquare power"])
+
+    shop.agent(f"kill -INT $(cat {shop.root}/pid); sleep 5")
+    ab = shlex.join(map(str, [sys.executable, "-m", "trysquare", "ab", *shop.options, "--yes"]))
+    output = shop.run(["sh", "-c", f"echo $$ > ../pid; exec {ab}"], code=130)
+    assert "Interrupted" in output and "`trysquare ab` again" in output and "`trysquare run`" not in output
+
+
+def test_runs_that_give_no_result_leave_it_unfinished_and_not_refused(shop):
+    shop.agent(f"[ $word = ant ] && [ ! -e {shop.root}/mended ] && exit 1")
+    output = shop("--yes", "--summary", summary := shop.root / "verdict.md", code=1)
+    assert "`trysquare ab` again" in output and "`trysquare run`" not in output
+    assert "no verdict yet" in summary.read_text()
+    write(shop.root, {"mended": ""})
+    assert "Passed" in shop("--yes")

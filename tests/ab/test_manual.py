@@ -74,6 +74,7 @@ def test_the_recipe_for_a_change_to_the_rules(tmp_path):
 def test_the_recipe_for_a_cheaper_model(tmp_path):
     [output] = follow(installed(tmp_path, 3), "A cheaper model", 0)
     assert "model haiku instead of sonnet" in output and "no more than 10 pts worse" in output
+    assert re.search(r"(?m)^base \(sonnet\) +\d+/\d+ .*\nhead \(haiku\) +\d+/\d+ ", output)
 
 
 def test_the_recipe_for_trimming_keeps_the_rule_that_helps(tmp_path):

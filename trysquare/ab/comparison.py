@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trysquare.ab.agent_choice import Choice, Table, choose_agent, choose_cli, choose_head
+from trysquare.ab.agent_choice import KEYS, Choice, Table, choose_agent, choose_cli, choose_head
 from trysquare.ab.folder import Folder, Memory
 from trysquare.ab.revisions import Revision, find_revisions, shared_folder
 from trysquare.ab.suite import Search, Suite
@@ -150,9 +150,11 @@ class Comparison:
 
     def _design(self, task: Table, base: Choice, head: Choice, memory: Memory) -> Table:
         """Return the scenario's tables that do not depend on its tasks."""
-        question, cells = self._question, {BASE: self._cell(self._base), HEAD: self._cell(self._head)}
-        cells[HEAD] |= {key: value for key, value in head.keys.items() if value != base.keys.get(key)}
-        verdict: Table = {"criterion": "hidden_tests", "better": "higher", "reference": BASE}
+        question = self._question
+        own = {key: value for key, value in head.keys.items() if value != base.keys.get(key)}
+        reference, other = (_cell_name(*side, own) for side in ((BASE, base), (HEAD, head)))
+        cells = {reference: self._cell(self._base), other: self._cell(self._head) | own}
+        verdict: Table = {"criterion": "hidden_tests", "better": "higher", "reference": reference}
         if margin := question.margin or (head.keys != base.keys and USUAL_MARGIN):
             verdict["margin"] = margin
         typed = base.keys.get("command")
@@ -189,6 +191,12 @@ class Comparison:
         title = f"Is the head {'no worse' if margin else 'better'} than the base?"
         # Names of branches are no part of what is measured, so they come after the digest.
         scenario = {"name": f"ab-{digest(table)[:10]}", "title": f"{self.folder.repository.name}: {title}"}
-        sides = {BASE: self._base, HEAD: self._head}
+        sides = dict(zip(table["variants"], (self._base, self._head), strict=True))
         cells = {name: {"description": sides[name].words} | cell for name, cell in table["variants"].items()}
         return {"scenario": scenario} | table | {"variants": cells}
+
+
+def _cell_name(side: str, choice: Choice, differing: Table) -> str:
+    """Name a side after what sets its agent apart, so that every table says which model is which."""
+    words = " ".join(choice.keys[key] for key in KEYS if key in differing)
+    return f"{side} ({words})" if words else side

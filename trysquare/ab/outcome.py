@@ -16,10 +16,10 @@ from trysquare.stats.baseline import Baseline, Design
 from trysquare.stats.detectable_effect import is_hopeless
 
 
-def price_line(plan: Plan) -> str | None:
+def estimate(plan: Plan, has_budget: bool) -> str:
     """Tell the spend from the folder's other comparisons, where this one has no run to tell it from."""
     if plan.kept or not plan.pending:
-        return None
+        return ""
     prices: dict[str, list[float]] = {}
     for folder in plan.archive.folder.parent.glob("*"):
         with suppress(Refusal):  # Another archive's damage must not stop this launch.
@@ -28,9 +28,10 @@ def price_line(plan: Plan) -> str | None:
                     prices.setdefault(row.model, []).append(row.usage.cost)
     models = [f"{own.provider}/{own.model}" for own in map(plan.experiment.inputs, plan.pending)]
     if not prices.keys() >= set(models):
-        return "  estimate   none yet. --max-cost 5 buys the first runs, and the next plan has their price"
+        advice = "unknown so far. --max-cost 5 buys the first runs, and the next plan has their price"
+        return "" if has_budget else advice
     total = sum(fmean(prices[model]) for model in models)
-    return f"  estimate   about ${total:,.2f} if no look stops it, at the mean price of earlier comparisons"
+    return f"about ${total:,.2f} if no look stops it, at the mean price of earlier comparisons"
 
 
 def afresh_lines(plan: Plan, folder: Folder) -> Iterator[str]:

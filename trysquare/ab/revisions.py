@@ -86,7 +86,9 @@ def _commit(repository: Repository, name: str, option: str) -> str:
     found = repository.objects([asked]) if name.isprintable() and not name.startswith("-") else {}
     commit, kind = found.get(asked, ("", ""))
     if kind != "commit":
-        branches = _line(repository, "for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes")
+        branches = _line(
+            repository, "for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes"
+        )
         hint = suggestion(name, branches.split())
         raise Refusal(f"{option}: {repository.folder} has no branch, tag or commit {name!r}. {hint}")
     return commit

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from trysquare.ab.agent_choice import KEYS
-from trysquare.ab.comparison import HEAD, Comparison, Question, folder_of
-from trysquare.ab.outcome import afresh_lines, can_establish_nothing, price_line, write_summary
+from trysquare.ab.comparison import Comparison, Question, folder_of
+from trysquare.ab.outcome import afresh_lines, can_establish_nothing, estimate, write_summary
 from trysquare.agents import NAMES, agent
 from trysquare.cli import options
 from trysquare.cli.gate import NOT_PASSED
@@ -121,7 +121,8 @@ def _compare(
         if archive.exists and not dry_run:  # The plan that is agreed to must be the one that is carried out.
             launch.lock()
         _show(launch, dry_run)
-        for line in afresh_lines(launch.plan, comparison.folder):
+        where = f"For any other `trysquare` command, first: cd {shlex.quote(shown(comparison.folder.path))}"
+        for line in (*afresh_lines(launch.plan, comparison.folder), where):
             events.say(line)
         if dry_run:
             events.say(f"Dry run: nothing was launched. The scenario is {shown(scenario)}")
@@ -135,10 +136,13 @@ def _compare(
             if not sys.stdin.isatty():
                 raise Refusal("Nothing was launched, as there is no terminal to ask on. To pay, add --yes.")
             ask_to_pay(len(launch.plan.pending))
-        if code := execute(launch, "matrix", announced=True):
-            events.say("There is no verdict yet. To go on, type the same `trysquare ab` again.")
-            sys.exit(code)
-    decision = decide(experiment, collect(experiment, archive), archive, HEAD)
+        code = execute(launch, "matrix", announced=True)
+        events.say(where)
+    if code or not (measures := collect(experiment, archive)).complete:
+        events.say("There is no verdict yet. To go on, type the same `trysquare ab` again.")
+        sys.exit(code or 1)
+    head = next(name for name in experiment.cells if name != experiment.verdict.reference)
+    decision = decide(experiment, measures, archive, head)
     heading = "passed" if decision.passed else "not passed"
     conclude(heading, decision.why)
     events.say(f"\n{heading.capitalize()}: {plain(decision.why)}")
@@ -159,6 +163,5 @@ def _show(launch: Launch, dry_run: bool) -> None:
     if any(agent(experiment.inputs(run).cli).program for run in plan.pending):
         rehearse_all(experiment, launch.events)
         launch.events.say("")
-    announce(launch, None if dry_run and experiment.machine.cluster else launch.executor)
-    if line := price_line(plan):
-        launch.events.say(line)
+    executor = None if dry_run and experiment.machine.cluster else launch.executor
+    announce(launch, executor, estimate(plan, bool(launch.budgets)))

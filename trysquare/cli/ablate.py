@@ -93,6 +93,7 @@ def command(
             ask_to_pay(len(launch.plan.pending))
         code = execute(launch, "matrix", announced=True)
     if code:
+        say("To go on, type the same `trysquare ablate` again.")
         sys.exit(code)
     say("\n".join(["", *_trim(ablation, experiment, archive, paths)]))
 

@@ -80,7 +80,7 @@ def split(
     written = {name: (int(changed[name][1], 8), changed[name][3]) for name in sorted(tests)}
     written = {name: (mode, blob) for name, (mode, blob) in written.items() if mode}
     if not written:
-        raise Dropped("adds or changes no test file (--tests)")
+        raise Dropped("adds or changes no test file")
     if sum(Path(name).suffix in SOURCE_SUFFIXES for name in written) > _MOST_TEST_FILES:
         raise Dropped(f"sweeps through more than {_MOST_TEST_FILES} test files")
     if not set(code).difference(manifests_among(code, None)):
@@ -96,7 +96,7 @@ def split(
     counts = (line.split("\t", 2) for line in paths(_diff(clone, pair, code, "--numstat", "-z")))
     lines = {name: 0 if added == "-" else int(added) + int(removed) for added, removed, name in counts}
     if sum(lines.values()) > most_lines:
-        raise Dropped(f"changes more than {most_lines} lines of source (--max-lines)")
+        raise Dropped(f"changes more than {most_lines} lines of source")
     whole = git(clone, "-c", "core.quotePath=false", *_DIFF, "--unified=1000000", *pair)
     files = patched_files(whole.decode(errors="replace"))
     return CommitParts(
