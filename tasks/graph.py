@@ -33,7 +33,7 @@ class Graph:
         self, launch: Launch, reference: str | None = None, pages: bool = False, announced: bool = False
     ) -> None:
         """With `announced`, the caller has already shown and checked this launch's plan."""
-        self.launch, self.reference, self.pages, self._announced = launch, reference, pages, announced
+        self.launch, self.reference, self.pages, self.announced = launch, reference, pages, announced
         self._plan, experiment = launch.plan, launch.experiment
         self._task_names = slugs(experiment.tasks)
         self._here = os.getcwd() + os.sep  # noqa: PTH109
@@ -59,7 +59,7 @@ class Graph:
         yield from self._matrix()
 
     def _preflight(self, launch: Launch) -> None:
-        if not self._announced:
+        if not self.announced:
             announce(launch, launch.executor)
         steps.preflight(launch)
 
