@@ -138,9 +138,9 @@ def _compare(
             ask_to_pay(len(launch.plan.pending))
         code = execute(launch, "matrix", announced=True)
         events.say(where)
-    if code or not (measures := collect(experiment, archive)).complete:
-        events.say("There is no verdict yet. To go on, type the same `trysquare ab` again.")
-        sys.exit(code or 1)
+        if code or not (measures := collect(experiment, archive)).complete:
+            events.say("There is no verdict yet. To go on, type the same `trysquare ab` again.")
+            sys.exit(code or 1)
     head = next(name for name in experiment.cells if name != experiment.verdict.reference)
     decision = decide(experiment, measures, archive, head)
     heading = "passed" if decision.passed else "not passed"

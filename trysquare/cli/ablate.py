@@ -91,10 +91,9 @@ def command(
         announce(launch, launch.executor)
         if not yes and (launch.plan.pending or launch.plan.judgements):
             ask_to_pay(len(launch.plan.pending))
-        code = execute(launch, "matrix", announced=True)
-    if code:
-        say("To go on, type the same `trysquare ablate` again.")
-        sys.exit(code)
+        if code := execute(launch, "matrix", announced=True):
+            say("To go on, type the same `trysquare ablate` again.")
+            sys.exit(code)
     say("\n".join(["", *_trim(ablation, experiment, archive, paths)]))
 
 
