@@ -248,7 +248,7 @@ def test_its_advice_works_as_typed_and_is_given_once(shop):
     go_there = output.splitlines()[-2].partition("first: ")[2]
     shop.run(["sh", "-c", f"{go_there} && {shlex.quote(sys.executable)} -m trysquare power"])
 
-    shop.agent(f"kill -INT $(cat {shop.root}/pid); sleep 5")
+    shop.agent(f"mkdir {shop.root}/once && kill -INT $(cat {shop.root}/pid); sleep 5")
     ab = shlex.join(map(str, [sys.executable, "-m", "trysquare", "ab", *shop.options, "--yes"]))
     output = shop.run(["sh", "-c", f"echo $$ > ../pid; exec {ab}"], code=130)
     assert "Interrupted" in output and "`trysquare ab` again" in output and "`trysquare run`" not in output
