@@ -1,12 +1,13 @@
 """`trysquare ab` as a user meets it."""
 
+import shlex
 import shutil
 import sys
 import tomllib
 
 import pytest
 
-from tests.ab.shop import BETTER, RULES, Shop, feature
+from tests.ab.shop import BETTER, RULES, TEST_COMMAND, Shop, feature
 from tests.support import commit, git, need_sandbox, write
 from trysquare.loading import load
 from trysquare.workspace.files import scan
@@ -33,6 +34,7 @@ def test_each_version_of_the_rules_is_paid_for_once_and_keeps_its_verdict(shop):
     shop.rules(f"{RULES}Be polite.\n")
     output = shop("--yes", code=3)
     assert "Checking" not in output and "about $3.00 if no look stops it" in output
+    assert "unknown" not in output
     [second] = shop.archives - {first}
     # With fresh runs of the base, until the first look gives up.
     assert shop.scores(second) == ["0/3", "0/3"] and len(shop.launches) == 18
@@ -165,7 +167,8 @@ def test_refs_and_none_name_the_sides(shop):
 
 
 def test_another_model_is_all_that_differs_and_has_a_margin(shop):
-    assert "'head' from 'base': model" in shop("--dry-run", "--model", "big", "--head-model", "small")
+    output = shop("--dry-run", "--model", "big", "--head-model", "small")
+    assert "'head (small)' from 'base (big)': model" in output
     experiment = load(shop.into)
     base, head = (cell.inputs[shop.tasks[0]] for cell in experiment.cells.values())
     assert (base.model, head.model, experiment.verdict.margin) == ("big", "small", 0.1)
@@ -185,3 +188,76 @@ def test_a_folder_that_is_not_its_own_is_refused(shop):
     assert "is yours" in shop("--into", "../mine", code=1)
     assert "is for another repository" in shop("--into", "../theirs", code=1)
     assert "--base is empty" in shop("--base", "", code=2)
+
+
+def test_another_size_says_before_the_question_that_it_starts_afresh(shop):
+    assert "AFRESH" not in shop("--yes")
+    plan, _, _ = shop("--repetitions", 4, answer="n", code=1).partition("Pay for 24 runs?")
+    assert "! AFRESH: the runs that were paid for with --tasks 3 --repetitions 2 are not used" in plan
+    assert "0 runs to perform" in shop("--tasks", 3, "--repetitions", 2) and len(shop.launches) == 12
+    shop.rules(f"{RULES}Be polite.\n")
+    assert "AFRESH" not in shop("--repetitions", 4, "--dry-run")
+
+
+def test_yes_does_not_pay_for_a_design_that_can_establish_nothing(shop):
+    output = shop("--yes", "--tasks", 1, "--repetitions", 1, code=1)
+    assert output.count("can establish nothing") == 2 and "--yes does not pay" in output and not shop.launches
+
+
+def test_a_command_and_its_model_are_remembered(tmp_path):
+    need_sandbox()
+    shop = Shop(tmp_path)
+    shop.options = [*TEST_COMMAND, "--repetitions", 2]
+    command = ("--command", "../agent.sh {model}")
+    assert "Add --model NAME." in shop(*command, code=1)
+    shop(*command, "--model", "big", "--yes")
+    output = shop(cwd=shop.repo / "src")
+    assert "0 runs to perform" in output and "model, command as last time" in output
+    assert "model big" in shop("--dry-run", "--into", "../new")
+    shop.agent(easy="ant")
+    assert "12 runs to perform, 0 archived" in shop("--dry-run")
+    (tmp_path / "agent.sh").unlink()
+    assert "/frozen/" in shop("--dry-run")
+
+
+def test_an_unpushed_commit_is_the_base_of_an_edit_and_else_the_change_itself(shop):
+    git(shop.repo, "switch", "-q", "main")
+    git(shop.repo, "update-ref", "refs/remotes/origin/main", "main")
+    unpushed = commit(shop.repo, {})
+    output = shop("--dry-run")
+    assert "merge base with origin/main" in output and "AGENTS.md (+3 -0)" in output
+    shop.rules(f"{BETTER}Be polite.\n")
+    output = shop("--dry-run")
+    assert f"merge base with main ({unpushed[:10]})" in output and "AGENTS.md (+1 -0)" in output
+
+
+def test_the_summary_of_a_refusal_says_so(shop):
+    git(shop.repo, "tag", "v1.0")
+    output = shop("--base", "absent", "--summary", summary := shop.root / "verdict.md", code=1)
+    assert "'rules'" in output and "v1.0" not in output
+    assert summary.read_text().startswith("### trysquare: refused") and "goes on" not in summary.read_text()
+
+
+def test_its_advice_works_as_typed_and_is_given_once(shop):
+    commit(shop.repo, {"src/untested": ""})
+    shop.rules(f"{BETTER}Be polite.\n")
+    plan = shop("--dry-run", "--base", "HEAD")
+    assert "--max-cost 5 buys" in plan and "no test file" in plan and "--tests" not in plan
+    output = shop("--yes", "--max-cost", 1, code=1)
+    assert "--max-cost 5" not in output and "`trysquare run`" not in output
+    go_there = output.splitlines()[-2].partition("first: ")[2]
+    shop.run(["sh", "-c", f"{go_there} && {shlex.quote(sys.executable)} -m trysquare power"])
+
+    shop.agent(f"mkdir {shop.root}/once && kill -INT $(cat {shop.root}/pid); sleep 5")
+    ab = shlex.join(map(str, [sys.executable, "-m", "trysquare", "ab", *shop.options, "--yes"]))
+    output = shop.run(["sh", "-c", f"echo $$ > ../pid; exec {ab}"], code=130)
+    assert "Interrupted" in output and "`trysquare ab` again" in output and "`trysquare run`" not in output
+
+
+def test_runs_that_give_no_result_leave_it_unfinished_and_not_refused(shop):
+    shop.agent(f"[ $word = ant ] && [ ! -e {shop.root}/mended ] && exit 1")
+    output = shop("--yes", "--summary", summary := shop.root / "verdict.md", code=1)
+    assert "`trysquare ab` again" in output and "`trysquare run`" not in output
+    assert "no verdict yet" in summary.read_text()
+    write(shop.root, {"mended": ""})
+    assert "Passed" in shop("--yes")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trysquare.ab.agent_choice import Choice, Table, choose_agent, choose_cli, choose_head
-from trysquare.ab.folder import Folder
+from trysquare.ab.agent_choice import KEYS, Choice, Table, choose_agent, choose_cli, choose_head
+from trysquare.ab.folder import Folder, Memory
 from trysquare.ab.revisions import Revision, find_revisions, shared_folder
 from trysquare.ab.suite import Search, Suite
 from trysquare.agents.files.cell_tree import files_of
@@ -50,6 +50,11 @@ class Side(NamedTuple):
     words: str
 
 
+def folder_of(into: Path | None, here: Path) -> Path:
+    project = read_project(here)
+    return Folder(into, project, shared_folder(Repository(project.top, project.name))).path
+
+
 class Comparison:
     """It reads both sides' files once, so that a later edit of the working tree changes nothing."""
 
@@ -60,8 +65,12 @@ class Comparison:
         self._revisions = find_revisions(
             self._repository, question.base, question.head, same_files=bool(question.head_agent)
         )
-        self._cli = choose_cli(question.agent, self.folder.last.get("agent", {}))
+        self._last_agent = self.folder.last_agent()
+        self._cli = choose_cli(question.agent, self._last_agent)
         self._base, self._head = self._read_sides()
+        if self._base.files == self._head.files and self._revisions.pushed:
+            self._revisions = self._revisions.pushed
+            self._base, self._head = self._read_sides()
 
     def sameness(self) -> str | None:
         """Return the words for a question that has nothing to measure."""
@@ -90,7 +99,7 @@ class Comparison:
         events.say("\n".join([*choices, f"folder  {shown(folder.path)}", ""]))
         task = folder.last.get("task") or task_table(self._project) | {"repo": folder.repository.name}
         with folder.opened(task["repo"]) as memory:
-            design = self._design(task, base, head)
+            design = self._design(task, base, head, memory)
             asked = digest([design, question.tasks, question.repetitions])
             # Its tasks stay, though the history may by now have others.
             if (name := memory.comparisons.get(asked)) and folder.is_begun(name):
@@ -116,7 +125,7 @@ class Comparison:
             return folder.make_latest(table["scenario"]["name"])
 
     def _agents(self) -> tuple[Choice, Choice]:
-        base = choose_agent(self._cli, self._question.agent, self.folder.last.get("agent", {}))
+        base = choose_agent(self._cli, self._question.agent, self._last_agent)
         return base, choose_head(base, self._question.head_agent)
 
     def _read_sides(self) -> tuple[Side, Side]:
@@ -139,14 +148,17 @@ class Comparison:
                 raise Refusal(f"--also {idle[0]!r} matches no file. Give a path from {repository.folder}.")
         return sides
 
-    def _design(self, task: Table, base: Choice, head: Choice) -> Table:
+    def _design(self, task: Table, base: Choice, head: Choice, memory: Memory) -> Table:
         """Return the scenario's tables that do not depend on its tasks."""
-        question, cells = self._question, {BASE: self._cell(self._base), HEAD: self._cell(self._head)}
-        cells[HEAD] |= {key: value for key, value in head.keys.items() if value != base.keys.get(key)}
-        verdict: Table = {"criterion": "hidden_tests", "better": "higher", "reference": BASE}
+        question = self._question
+        own = {key: value for key, value in head.keys.items() if value != base.keys.get(key)}
+        reference, other = (_cell_name(*side, own) for side in ((BASE, base), (HEAD, head)))
+        cells = {reference: self._cell(self._base), other: self._cell(self._head) | own}
+        verdict: Table = {"criterion": "hidden_tests", "better": "higher", "reference": reference}
         if margin := question.margin or (head.keys != base.keys and USUAL_MARGIN):
             verdict["margin"] = margin
-        command = {"command": self._frozen_command(base.keys["command"])} if "command" in base.keys else {}
+        typed = base.keys.get("command")
+        command = {"command": self._frozen_command(typed, memory)} if typed else {}
         return {
             "task": task,
             "agent": base.keys | command,
@@ -161,13 +173,14 @@ class Comparison:
         # With no base, the files under test could be read in an old commit.
         return cell if self._revisions.base else cell | {"history": False}
 
-    def _frozen_command(self, command: str) -> str:
+    def _frozen_command(self, command: str, memory: Memory) -> str:
         """Return the command with a copy of its script, if it starts with one, in the script's place."""
         reader = Reader(Path("trysquare ab"), Contents())
         first, *arguments = reader.words(command, "--command")
         if script := reader.script(first, "--command"):
             copy = self.folder.freeze({script.name: File(EXECUTABLE, script.read_bytes())})
             first = f"./{copy}/{script.name}"
+            memory.scripts[first] = str(script.absolute())
         return shlex.join([first, *arguments])
 
     def _scenario(self, design: Table, tasks: list[Table]) -> Table:
@@ -178,6 +191,12 @@ class Comparison:
         title = f"Is the head {'no worse' if margin else 'better'} than the base?"
         # Names of branches are no part of what is measured, so they come after the digest.
         scenario = {"name": f"ab-{digest(table)[:10]}", "title": f"{self.folder.repository.name}: {title}"}
-        sides = {BASE: self._base, HEAD: self._head}
+        sides = dict(zip(table["variants"], (self._base, self._head), strict=True))
         cells = {name: {"description": sides[name].words} | cell for name, cell in table["variants"].items()}
         return {"scenario": scenario} | table | {"variants": cells}
+
+
+def _cell_name(side: str, choice: Choice, differing: Table) -> str:
+    """Name a side after what sets its agent apart, so that every table says which model is which."""
+    words = " ".join(choice.keys[key] for key in KEYS if key in differing)
+    return f"{side} ({words})" if words else side

@@ -1,13 +1,14 @@
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from trysquare.ab.agent_choice import KEYS
-from trysquare.ab.comparison import HEAD, Comparison, Question
-from trysquare.ab.outcome import price_line, write_summary
+from trysquare.ab.comparison import Comparison, Question, folder_of
+from trysquare.ab.outcome import afresh_lines, can_establish_nothing, estimate, write_summary
 from trysquare.agents import NAMES, agent
 from trysquare.cli import options
 from trysquare.cli.gate import NOT_PASSED
@@ -15,6 +16,7 @@ from trysquare.cli.graph import execute
 from trysquare.cli.paying import ask_to_pay, budgets_of
 from trysquare.cli.tasks import shared
 from trysquare.errors import Refusal
+from trysquare.launch.budget import Budget
 from trysquare.launch.launch import Launch
 from trysquare.loading import open_matrix
 from trysquare.plan.measures import collect
@@ -27,6 +29,7 @@ from trysquare.terminal.shown_launch import open_launch
 from trysquare.wording import shown
 
 _UNFINISHED = "The comparison has not finished. Its log says why, and the next launch goes on from there."
+_REFUSED = "The comparison was refused, so there is no verdict. Its log says why, and what to change."
 
 
 @click.command()
@@ -59,12 +62,14 @@ _UNFINISHED = "The comparison has not finished. Its log says why, and the next l
 @click.option("--setup", metavar="COMMAND", help="The same, to install a task's tree.")
 @click.option("--retry", is_flag=True, help="Mine again the commits that their tests ruled out.")
 @click.option("--into", type=options.PATH, help="The experiment's folder.  [default: in ~/.local/share]")
+@click.option("--folder", is_flag=True, help="Print the path of the experiment's folder, and do no more.")
 @click.option("--summary", type=options.PATH, help="Write the verdict here, as Markdown fit to publish.")
 @options.max_cost
 @options.max_tokens
 @options.yes
 @click.option("--dry-run", is_flag=True, help="Do all that is free and show the plan, but launch nothing.")
 def command(
+    folder: bool,
     summary: Path | None,
     max_cost: float | None,
     max_tokens: int | None,
@@ -78,7 +83,7 @@ def command(
     files with the default branch's, and asks before it spends. Type it again to resume.
 
     Exits 0 when the head is shown to be better, or with a margin no worse, or when nothing differs.
-    Exits 3 when that is not shown, and 1 when there is no verdict yet.
+    Exits 3 when that is not shown, and 1 when there is no verdict: it was stopped, or refused.
 
     \b
     Example:
@@ -89,8 +94,22 @@ def command(
         if summary:
             write_summary(summary, heading, text)
 
+    if folder:
+        click.echo(folder_of(typed["into"], Path()))
+        return
     conclude("no verdict yet", _UNFINISHED)
-    comparison, events = Comparison(_question(typed), Path()), shared.events(no_progress=False)
+    try:
+        _compare(_question(typed), budgets_of(max_cost, max_tokens), yes, dry_run, conclude)
+    except (Refusal, click.UsageError):
+        # The reason may quote a rule or a prompt, so it is not for publishing.
+        conclude("refused", _REFUSED)
+        raise
+
+
+def _compare(
+    question: Question, budgets: list[Budget], yes: bool, dry_run: bool, conclude: Callable[[str, str], None]
+) -> None:
+    comparison, events = Comparison(question, Path()), shared.events(no_progress=False)
     if same := comparison.sameness():
         conclude("nothing to compare", "The two sides give the agent the same. Nothing was spent.")
         events.say(same)
@@ -98,21 +117,32 @@ def command(
     scenario = comparison.write(shared.CORES, events)
     experiment, archive = open_matrix(scenario, None, None)
     wanted = LaunchOptions(command=shlex.join(["trysquare", "run", shown(scenario)]))
-    with open_launch(experiment, archive, wanted, budgets_of(max_cost, max_tokens)) as launch:
+    with open_launch(experiment, archive, wanted, budgets) as launch:
         if archive.exists and not dry_run:  # The plan that is agreed to must be the one that is carried out.
             launch.lock()
         _show(launch, dry_run)
+        where = f"For any other `trysquare` command, first: cd {shlex.quote(shown(comparison.folder.path))}"
+        for line in (*afresh_lines(launch.plan, comparison.folder), where):
+            events.say(line)
         if dry_run:
             events.say(f"Dry run: nothing was launched. The scenario is {shown(scenario)}")
             return
+        if yes and can_establish_nothing(launch.plan):
+            raise Refusal(
+                "Nothing was launched, as --yes does not pay for a design that can establish nothing. "
+                "Raise --repetitions or --tasks."
+            )
         if launch.plan.pending and not yes:
             if not sys.stdin.isatty():
                 raise Refusal("Nothing was launched, as there is no terminal to ask on. To pay, add --yes.")
             ask_to_pay(len(launch.plan.pending))
-        if code := execute(launch, "matrix", announced=True):
+        code = execute(launch, "matrix", announced=True)
+        events.say(where)
+        if code or not (measures := collect(experiment, archive)).complete:
             events.say("There is no verdict yet. To go on, type the same `trysquare ab` again.")
-            sys.exit(code)
-    decision = decide(experiment, collect(experiment, archive), archive, HEAD)
+            sys.exit(code or 1)
+    head = next(name for name in experiment.cells if name != experiment.verdict.reference)
+    decision = decide(experiment, measures, archive, head)
     heading = "passed" if decision.passed else "not passed"
     conclude(heading, decision.why)
     events.say(f"\n{heading.capitalize()}: {plain(decision.why)}")
@@ -133,6 +163,5 @@ def _show(launch: Launch, dry_run: bool) -> None:
     if any(agent(experiment.inputs(run).cli).program for run in plan.pending):
         rehearse_all(experiment, launch.events)
         launch.events.say("")
-    announce(launch, None if dry_run and experiment.machine.cluster else launch.executor)
-    if line := price_line(plan):
-        launch.events.say(line)
+    executor = None if dry_run and experiment.machine.cluster else launch.executor
+    announce(launch, executor, estimate(plan, bool(launch.budgets)))

@@ -91,9 +91,9 @@ def command(
         announce(launch, launch.executor)
         if not yes and (launch.plan.pending or launch.plan.judgements):
             ask_to_pay(len(launch.plan.pending))
-        code = execute(launch, "matrix", announced=True)
-    if code:
-        sys.exit(code)
+        if code := execute(launch, "matrix", announced=True):
+            say("To go on, type the same `trysquare ablate` again.")
+            sys.exit(code)
     say("\n".join(["", *_trim(ablation, experiment, archive, paths)]))
 
 
@@ -116,7 +116,8 @@ def _trim(ablation: Ablation, experiment: Experiment, archive: Archive, paths: l
         lines += [f"! Set [verdict] margin in {test[0]}: how much worse the mean may be, in its own unit."]
     return [
         *lines,
-        "No deletion is shown to be safe until this passes:",
+        "No deletion is shown to be safe until this passes. The first line shows the plan, the second pays:",
+        f"  {shlex.join(['trysquare', 'run', *test, '--dry-run'])}",
         f"  {shlex.join(['trysquare', 'run', *test])}",
         f"  {shlex.join(['trysquare', 'gate', *test, '--cell', TRIMMED])}",
     ]
